@@ -1,0 +1,14 @@
+from . import parts as parts
+from .api import Result as Result
+from .api import attack as attack
+from .api import init as init
+from .driver.loop import advance as advance
+from .driver.state import State as State
+from .errors import InputError as InputError
+from .methods import METHODS as METHODS
+from .methods import make_method as make_method
+from .methods import with_su as with_su
+from .models.base import Classifier as Classifier
+from .models.zoo import load_model as load_model
+from .models.zoo import random_model as random_model
+from .parts import Method as Method

@@ -1,0 +1,181 @@
+"""Attacking arrays: the one-call `attack`, and the pure `init` beneath it."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+
+from su_jax.driver import checks
+from su_jax.driver.batches import BatchAttacker, Progress, stalled_images
+from su_jax.driver.budget import to_bytes, to_floats
+from su_jax.driver.prepare import count_classes, prepare_examples, prepare_setup
+from su_jax.driver.state import Setup, State, start
+from su_jax.errors import InputError
+from su_jax.methods import make_method
+from su_jax.models.base import Classifier
+from su_jax.parts import Example, Loss, Method, Pool
+from su_jax.parts.base import NO_LABEL
+
+POOL_SIZE = 8
+Surrogates = Classifier | Sequence[Classifier]
+
+
+@dataclass(frozen=True)
+class Result:
+    """What `attack` returns."""
+
+    images: Any
+    """Like the input: within the budget, on the 8-bit grid, and uint8 if the input was."""
+    stalled: np.ndarray
+    """True for each image whose gradient was zero in every step, so that it did not move."""
+    gradient_norms: np.ndarray | None
+    """[images, steps] L2 norms of the gradient before TI and MI, if they were recorded."""
+
+
+def attack(
+    model: Surrogates,
+    images: ArrayLike,
+    targets: ArrayLike | Sequence[int],
+    method: str | Method = "dtmi-su",
+    *,
+    loss: str | Loss | None = None,
+    steps: int = 300,
+    epsilon: float = 16 / 255,
+    seed: int = 0,
+    targeted: bool = True,
+    labels: ArrayLike | Sequence[int] | None = None,
+    ids: ArrayLike | Sequence[int] | None = None,
+    pool: ArrayLike | None = None,
+    precision: str = "auto",
+    batch_size: int | None = None,
+    record_gradient_norms: bool = False,
+    progress: Progress | None = None,
+) -> Result:
+    """Perturb `images` so that classifiers take them for `targets`.
+
+    Args:
+        model: The surrogate, or a list of them for an ensemble.
+        images: [N, H, W, 3] floats in [0, 1], or uint8.
+        targets: A 0-based class for each image. With `targeted=False`, the class to leave.
+        method: A name from `METHODS`, or a `Method`.
+        loss: `logit`, `ce` or a `Loss`. The default is the method's own: `logit` for a name.
+        steps: How many steps to take.
+        epsilon: How far a pixel may move, where white is 1.
+        seed: With the step and an image's id, this decides all of that image's draws.
+        targeted: Whether to reach `targets` or to leave them.
+        labels: The true classes, if known. A target equal to its label is refused.
+        ids: An integer for each image, by default its position.
+        pool: Clean images for Admix to mix in, by default the eight with the lowest ids.
+        precision: `auto`, `float32` or `bfloat16`, for the surrogates' passes only.
+        batch_size: Images on each device at a time, by default chosen for the device.
+        record_gradient_norms: Whether to fill `Result.gradient_norms`.
+        progress: Called now and then with the steps just taken, summed over images.
+    """
+    checks.require_count("The number of steps", steps, minimum=0)
+    pixels = checks.checked_images(images)
+    setup, examples = _prepare(
+        model, pixels, targets, labels, ids, pool, make_method(method, loss=loss),
+        epsilon=epsilon, seed=seed, targeted=targeted, precision=precision,
+    )  # fmt: skip
+    attacker = BatchAttacker(setup, len(pixels), pixels.shape[1:], batch_size)
+
+    adversarial = np.empty(pixels.shape, np.float32)
+    stalled = np.empty(len(pixels), bool)
+    norms = np.empty((len(pixels), steps), np.float32) if record_gradient_norms else None
+    stops = [steps] if norms is None else range(steps + 1)
+    for first in range(0, len(pixels), attacker.layout.size):
+        rows = slice(first, first + attacker.layout.size)
+        batch = Example(*(field[rows] for field in examples))
+        count = len(batch.image)
+        for stop, state in zip(stops, attacker.states(batch, stops, progress), strict=True):
+            if norms is not None and stop > 0:
+                norms[rows, stop - 1] = np.asarray(state.gradient_norms)[:count]
+        stalled[rows] = stalled_images(state, count)
+        adversarial[rows] = np.asarray(state.images)[:count]
+
+    if stalled.any():
+        warnings.warn(
+            f"The gradient was zero in every step for {stalled.sum()} of {len(pixels)} images, "
+            "which did not move. See Result.stalled.",
+            stacklevel=2,
+        )
+    result = _like(pixels, adversarial)
+    return Result(jnp.asarray(result) if isinstance(images, jax.Array) else result, stalled, norms)
+
+
+def init(
+    model: Surrogates,
+    images: ArrayLike,
+    targets: ArrayLike | Sequence[int],
+    method: str | Method = "dtmi-su",
+    *,
+    loss: str | Loss | None = None,
+    epsilon: float = 16 / 255,
+    seed: int = 0,
+    targeted: bool = True,
+    labels: ArrayLike | Sequence[int] | None = None,
+    ids: ArrayLike | Sequence[int] | None = None,
+    pool: ArrayLike | None = None,
+    precision: str = "auto",
+    platform: str | None = None,
+) -> State:
+    """Return the state before the first step, for `advance`. All images form one batch.
+
+    The arguments are those of `attack`. `platform` (`cpu`, `gpu` or `tpu`) chooses the form of the
+    layers, when lowering for a device that is not at hand. Under `jit`, only shapes are checked.
+    """
+    setup, examples = _prepare(
+        model, checks.checked_images(images), targets, labels, ids, pool,
+        make_method(method, loss=loss),
+        epsilon=epsilon, seed=seed, targeted=targeted, precision=precision, platform=platform,
+    )  # fmt: skip
+    return start(setup, jax.tree.map(jnp.asarray, examples))
+
+
+def _prepare(
+    model: Surrogates,
+    images: Any,
+    targets: Any,
+    labels: Any,
+    ids: Any,
+    pool: Any,
+    method: Method,
+    **options: Any,
+) -> tuple[Setup, Example]:
+    surrogates = list(model) if isinstance(model, list | tuple) else [model]
+    classes = count_classes(surrogates, method, images.shape[1:])
+    examples = prepare_examples(
+        images, targets, labels, ids, classes=classes, targeted=options["targeted"]
+    )
+    if method.needs_pool:
+        method = method.with_pool(_pool(pool, examples))
+    elif pool is not None:
+        raise InputError("This method mixes in no other images, so it takes no pool.")
+    return prepare_setup(surrogates, method, **options), examples
+
+
+def _pool(given: Any, examples: Example) -> Pool:
+    if given is None:
+        if len(examples.image) < 2:
+            raise InputError("Admix mixes in other images. Pass more images, or some as pool=.")
+        first = jnp.argsort(examples.id)[:POOL_SIZE]
+        return Pool(examples.image[first], examples.label[first])
+    images = to_floats(checks.checked_images(given, "The pool's images"))
+    if images.shape[1:] != examples.image.shape[1:]:
+        raise InputError(
+            f"The pool's images are {images.shape[1:]}, but need to be {examples.image.shape[1:]}."
+        )
+    return Pool(jnp.asarray(images), jnp.full(len(images), NO_LABEL, jnp.int32))
+
+
+def _like(pixels: np.ndarray, adversarial: np.ndarray) -> np.ndarray:
+    if pixels.dtype == np.uint8:
+        return to_bytes(adversarial)
+    if pixels.dtype != np.float64:
+        return adversarial  # half precision cannot hold the 8-bit grid within the budget
+    return np.where(adversarial == to_floats(pixels), pixels, to_bytes(adversarial) / 255)

@@ -1,0 +1,1 @@
+"""The one loop that runs every method. It knows no concrete network and no named method."""

@@ -1,0 +1,94 @@
+"""The named methods, each a short recipe over `su_jax.parts`."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from su_jax import parts
+from su_jax.errors import InputError
+from su_jax.parts import Loss, Method
+
+T = TypeVar("T")
+
+
+def with_su(method: Method) -> Method:
+    """Add Self-Universality (Wei et al. 2023): the local view and the feature similarity."""
+    views = (parts.LocalCrop(), *method.views)
+    return method.replace(views=views, similarity=parts.FeatureSimilarity())
+
+
+_DTMI = Method(warp=parts.DiverseInputs())
+_BASELINES = {
+    "dtmi": _DTMI,
+    "dtmi-si": _DTMI.replace(views=(parts.ScaleCopies(),)),
+    "dtmi-admix": _DTMI.replace(views=(parts.Admix(), parts.ScaleCopies())),
+    "dtmi-emi": _DTMI.replace(lookahead=parts.EnhancedMomentum()),
+}
+METHODS = {
+    "ifgsm": Method(update=parts.Update(momentum=0.0, smoothing=1)),
+    **_BASELINES,
+    **{f"{name}-su": with_su(method) for name, method in _BASELINES.items()},
+}
+LOSSES = {"logit": parts.Logit(), "ce": parts.CrossEntropy()}
+
+
+def make_method(
+    method: str | Method = "dtmi-su",
+    *,
+    loss: str | Loss | None = None,
+    step_size: float | None = None,
+    similarity_weight: float | None = None,
+    layer: int | None = None,
+    crop_area: float | None = None,
+    crop_area_spread: float | None = None,
+    region: str | None = None,
+) -> Method:
+    """Return a method with some settings changed. The others keep the paper's values.
+
+    Args:
+        method: A name from `METHODS`, or a method to start from.
+        loss: `logit`, `ce` or a `Loss`.
+        step_size: How far each pixel moves in a step, where white is 1.
+        similarity_weight: SU's lambda. With 0, the local view stays and the similarity goes.
+        layer: The feature layer that SU compares, from 1 to 4.
+        crop_area: The smallest share of the image in SU's crop.
+        crop_area_spread: How much larger than `crop_area` that share may be.
+        region: Where crops come from: `whole`, `centre` or `corner`; or `noise` for no crop.
+    """
+    if not isinstance(method, Method):
+        method = _look_up("method", method, METHODS)
+    if loss is not None:
+        chosen = loss if isinstance(loss, Loss) else _look_up("loss", loss, LOSSES)
+        method = method.replace(loss=chosen)
+    if step_size is not None:
+        method = method.replace(update=method.update.replace(step_size=step_size))
+    if similarity := _given(weight=similarity_weight, layer=layer):
+        if method.similarity is None:
+            raise InputError("The similarity weight and the layer apply to SU methods only.")
+        method = method.replace(similarity=method.similarity.replace(**similarity))
+    if crop := _given(area=crop_area, area_spread=crop_area_spread, region=region):
+        method = _with_crop(method, crop)
+    method.check()
+    return method
+
+
+def _with_crop(method: Method, changes: dict[str, Any]) -> Method:
+    def change(view: parts.View) -> parts.View:
+        if not isinstance(view, parts.LocalCrop):
+            return view
+        return parts.LocalNoise() if changes.get("region") == "noise" else view.replace(**changes)
+
+    if not any(isinstance(view, parts.LocalCrop) for view in method.views):
+        raise InputError("The crop's area and region apply to SU methods only.")
+    if changes.get("region") == "noise" and len(changes) > 1:
+        raise InputError("The noise region makes no crop, so it takes no crop area.")
+    return method.replace(views=tuple(map(change, method.views)))
+
+
+def _given(**settings: Any) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if value is not None}
+
+
+def _look_up(kind: str, name: str, known: Mapping[str, T]) -> T:
+    if name not in known:
+        raise InputError(f"Unknown {kind} {name!r}. Choose from {', '.join(known)}.")
+    return known[name]

@@ -1,0 +1,1 @@
+"""The ported networks, and what the attack needs from any network."""

@@ -1,0 +1,71 @@
+"""What the attack needs from a network."""
+
+from collections.abc import Callable
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jax import Array
+from jax.typing import ArrayLike, DTypeLike
+
+from su_jax.errors import InputError
+from su_jax.models.layers import Layer
+
+Tap = Callable[[str, Array], Array]
+"""Called with each feature layer's name and activations. What it returns takes their place."""
+
+
+def _pass_through(_name: str, activations: Array) -> Array:
+    return activations
+
+
+class Classifier(nnx.Module):
+    """Maps [N, H, W, 3] pixels in [0, 1] to float32 logits, and normalises them itself."""
+
+    name = "model"
+    weights_sha256: str | None = None
+    smallest_side = 1
+
+    def __call__(self, images: ArrayLike, tap: Tap = _pass_through) -> Array:
+        """Return the logits, calling `tap` at the feature layers `layer1` to `layer4`."""
+        pixels = jnp.asarray(images)
+        if pixels.ndim != 4 or pixels.shape[-1] != 3:
+            raise InputError(f"{self.name} takes [N, H, W, 3] images, not shape {pixels.shape}.")
+        if not jnp.issubdtype(pixels.dtype, jnp.floating):
+            raise InputError(f"{self.name} takes floats in [0, 1]. Divide the pixels by 255.")
+        if min(pixels.shape[1:3]) < self.smallest_side:
+            raise InputError(
+                f"{self.name} needs at least {self.smallest_side} pixels a side, "
+                f"but the images are {pixels.shape[1]} x {pixels.shape[2]}."
+            )
+        return self.forward(pixels.astype(jnp.float32), tap).astype(jnp.float32)
+
+    def forward(self, images: Array, tap: Tap) -> Array:
+        raise NotImplementedError
+
+    def logits_and_features(self, images: ArrayLike) -> tuple[Array, dict[str, Array]]:
+        """Return the logits, and each feature layer's activations by name."""
+        features: dict[str, Array] = {}
+        return self(images, features.setdefault), features
+
+    def output_shapes(self, shape: tuple[int, ...]) -> tuple[Array, dict[str, Array]]:
+        """Return the shapes of `logits_and_features` for one image, without computing them."""
+        batch = jax.ShapeDtypeStruct((1, *shape), jnp.float32)
+        return jax.eval_shape(Classifier.logits_and_features, self, batch)
+
+    def frozen(self, dtype: DTypeLike, platform: str) -> Self:
+        """Return a copy that is quick to differentiate with respect to its input, and only that."""
+
+        def is_layer(node: object) -> bool:
+            return isinstance(node, Layer)
+
+        def freeze(node: object) -> object:
+            return node.frozen(jnp.dtype(dtype), platform) if isinstance(node, Layer) else node
+
+        frozen: Self = jax.tree.map(freeze, self, is_leaf=is_layer)
+        return frozen
+
+
+def normalize_imagenet(images: Array) -> Array:
+    return (images - jnp.array([0.485, 0.456, 0.406])) / jnp.array([0.229, 0.224, 0.225])

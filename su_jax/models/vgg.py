@@ -1,0 +1,43 @@
+"""VGG16 (Simonyan and Zisserman 2015). With batch norm folded, `vgg16_bn` is the same graph."""
+
+from itertools import pairwise
+
+from flax import nnx
+from jax import Array
+
+from su_jax.models.base import Classifier, Tap, normalize_imagenet
+from su_jax.models.layers import Conv, Dense, MaxPool, adaptive_average_pool, relu
+
+_BLOCK_WIDTHS = (
+    (3, 64, 64),
+    (64, 128, 128),
+    (128, 256, 256, 256),
+    (256, 512, 512, 512),
+    (512, 512, 512, 512),
+)
+
+
+class VGG16(Classifier):
+    smallest_side = 32
+
+    def __init__(self, classes: int = 1000) -> None:
+        self.blocks = nnx.List(
+            nnx.List(Conv(inputs, outputs, 3) for inputs, outputs in pairwise(widths))
+            for widths in _BLOCK_WIDTHS
+        )
+        self.pool = MaxPool(2)
+        self.hidden = nnx.List([Dense(512 * 7 * 7, 4096), Dense(4096, 4096)])
+        self.head = Dense(4096, classes)
+
+    def forward(self, images: Array, tap: Tap) -> Array:
+        x = normalize_imagenet(images)
+        for index, block in enumerate(self.blocks):
+            for conv in block:
+                x = relu(conv(x))
+            if index > 0:
+                x = tap(f"layer{index}", x)
+            x = self.pool(x)
+        x = adaptive_average_pool(x, 7).transpose(0, 3, 1, 2).reshape(len(x), -1)
+        for dense in self.hidden:
+            x = relu(dense(x))
+        return self.head(x)

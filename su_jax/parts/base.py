@@ -1,0 +1,96 @@
+"""The kinds of part that a method is built from. Each is written for one image."""
+
+from typing import Any, NamedTuple, Self
+
+import jax
+from jax import Array
+
+from su_jax.errors import InputError
+from su_jax.pytree import Pytree
+
+Draw = Any
+"""Any pytree of arrays: the random choices of one part in one step."""
+
+NO_LABEL = -1
+
+
+class Example(NamedTuple):
+    """An image under attack. In a batch, every field has a leading axis."""
+
+    image: Array
+    target: Array  # the class to reach or, in an untargeted attack, to leave
+    label: Array  # the true class, or NO_LABEL
+    id: Array  # with the seed and the step, this decides the image's draws
+
+
+class Pool(NamedTuple):
+    """Clean images that a part may mix in, and their classes (or NO_LABEL)."""
+
+    images: Array
+    labels: Array
+
+
+class Branches(NamedTuple):
+    """What the surrogate sees in one pass: `base + delta`, each [branches, H, W, 3]."""
+
+    base: Array
+    delta: Array
+
+
+class Part(Pytree):
+    def check(self) -> None:
+        """Raise `InputError` if a setting makes no sense."""
+
+
+class View(Part):
+    """Adds branches, which share a pass, or makes copies, whose gradients are averaged."""
+
+    @property
+    def copies(self) -> int:
+        return 1
+
+    @property
+    def extra_branches(self) -> int:
+        return 0
+
+    @property
+    def needs_pool(self) -> bool:
+        return False
+
+    def with_pool(self, pool: Pool) -> Self:
+        return self
+
+    def sample(self, key: Array, example: Example) -> Draw:
+        return None
+
+    def apply(self, draw: Draw, copy: Array, branches: Branches) -> Branches:
+        """Return copy number `copy` of the branches."""
+        raise NotImplementedError
+
+
+class Warp(Part):
+    """Transforms a perturbed image, and may change its size. All branches share the draw."""
+
+    @property
+    def share_of_steps(self) -> float | None:
+        """The share of steps that are warped, or None for all of them."""
+        return None
+
+    def sample(self, key: Array, shape: tuple[int, ...]) -> Draw:
+        return None
+
+    def apply(self, draw: Draw, image: Array) -> Array:
+        raise NotImplementedError
+
+
+class Loss(Part):
+    """A number that falls as the logits favour the target. Untargeted attacks raise it."""
+
+    def __call__(self, logits: Array, target: Array) -> Array:
+        raise NotImplementedError
+
+
+def require_within(name: str, value: Any, low: float, high: float) -> None:
+    """Raise unless `low <= value <= high`. A traced value cannot be checked, and passes."""
+    if not isinstance(value, jax.core.Tracer) and not low <= value <= high:
+        raise InputError(f"{name} must be between {low:g} and {high:g}, not {value}.")

@@ -1,0 +1,56 @@
+"""From a gradient to a change of the perturbation."""
+
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array, lax
+
+from su_jax.errors import InputError
+from su_jax.parts.base import Part, require_within
+from su_jax.pytree import static
+
+
+class Update(Part):
+    """Smooth (TI), normalise and accumulate (MI), then step against the sign."""
+
+    step_size: float = 2 / 255
+    momentum: float = 1.0  # 0 turns MI off
+    smoothing: int = static(default=5)  # the width of TI's kernel; 1 turns TI off
+
+    def check(self) -> None:
+        require_within("The step size, on a scale where white is 1,", self.step_size, 0, 0.999)
+        require_within("The momentum's decay", self.momentum, 0, 2)
+        if self.smoothing < 1 or self.smoothing % 2 == 0:
+            raise InputError(f"TI's kernel needs an odd, positive width, not {self.smoothing}.")
+
+    def transform(self) -> optax.GradientTransformation:
+        return optax.chain(
+            optax.stateless(lambda gradient, _: smooth(gradient, self.smoothing)),
+            optax.stateless(lambda gradient, _: unit_mean_magnitude(gradient)),
+            optax.trace(self.momentum),
+            optax.scale_by_sign(),
+            optax.scale(-self.step_size),
+        )
+
+
+def smooth(gradient: Array, width: int) -> Array:
+    """Convolve each channel, zero-padded, with a Gaussian that spans three deviations each way."""
+    if width == 1:
+        return gradient
+    bell = np.exp(-(np.linspace(-3, 3, width) ** 2) / 2)
+    weights = (bell / bell.sum()).tolist()
+    for axis in (0, 1):
+        side = gradient.shape[axis]
+        padded = jnp.pad(gradient, [(width // 2 * (other == axis),) * 2 for other in range(3)])
+        gradient = sum(
+            weight * lax.slice_in_dim(padded, shift, shift + side, axis=axis)
+            for shift, weight in enumerate(weights)
+        )
+    return gradient
+
+
+def unit_mean_magnitude(gradient: Array) -> Array:
+    # Only an exact zero is guarded: a saturated cross-entropy gives gradients far below any
+    # epsilon, and they must count in full.
+    total = jnp.abs(gradient).sum()
+    return gradient / jnp.where(total == 0, 1, total) * gradient.size

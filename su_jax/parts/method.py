@@ -21,7 +21,11 @@ class Method(Part):
     update: Update = Update()
 
     def check(self) -> None:
-        required = [*((view, View) for view in self.views), (self.loss, Loss), (self.update, Update)]
+        required = [
+            *((view, View) for view in self.views),
+            (self.loss, Loss),
+            (self.update, Update),
+        ]
         optional = [
             (self.warp, Warp),
             (self.similarity, FeatureSimilarity),

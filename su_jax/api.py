@@ -11,7 +11,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from su_jax.driver import checks
-from su_jax.driver.batches import BatchAttacker, Progress, stalled_images
+from su_jax.driver.batches import BatchAttacker
 from su_jax.driver.budget import to_bytes, to_floats
 from su_jax.driver.prepare import count_classes, prepare_examples, prepare_setup
 from su_jax.driver.state import Setup, State, start
@@ -19,9 +19,9 @@ from su_jax.errors import InputError
 from su_jax.methods import make_method
 from su_jax.models.base import Classifier
 from su_jax.parts import Example, Loss, Method, Pool
-from su_jax.parts.base import NO_LABEL
+from su_jax.parts.base import NO_LABEL, POOL_SIZE
+from su_jax.progress import progress_bar
 
-POOL_SIZE = 8
 Surrogates = Classifier | Sequence[Classifier]
 
 
@@ -54,7 +54,7 @@ def attack(
     precision: str = "auto",
     batch_size: int | None = None,
     record_gradient_norms: bool = False,
-    progress: Progress | None = None,
+    progress: bool = False,
 ) -> Result:
     """Perturb `images` so that classifiers take them for `targets`.
 
@@ -74,7 +74,7 @@ def attack(
         precision: `auto`, `float32` or `bfloat16`, for the surrogates' passes only.
         batch_size: Images on each device at a time, by default chosen for the device.
         record_gradient_norms: Whether to fill `Result.gradient_norms`.
-        progress: Called now and then with the steps just taken, summed over images.
+        progress: Whether to show a progress bar.
     """
     checks.require_count("The number of steps", steps, minimum=0)
     pixels = checks.checked_images(images)
@@ -82,21 +82,19 @@ def attack(
         model, pixels, targets, labels, ids, pool, make_method(method, loss=loss),
         epsilon=epsilon, seed=seed, targeted=targeted, precision=precision,
     )  # fmt: skip
-    attacker = BatchAttacker(setup, len(pixels), pixels.shape[1:], batch_size)
+    attacker = BatchAttacker(
+        setup, len(pixels), pixels.shape[1:], [steps], batch_size, record_gradient_norms
+    )
 
     adversarial = np.empty(pixels.shape, np.float32)
     stalled = np.empty(len(pixels), bool)
-    norms = np.empty((len(pixels), steps), np.float32) if record_gradient_norms else None
-    stops = [steps] if norms is None else range(steps + 1)
-    for first in range(0, len(pixels), attacker.layout.size):
-        rows = slice(first, first + attacker.layout.size)
-        batch = Example(*(field[rows] for field in examples))
-        count = len(batch.image)
-        for stop, state in zip(stops, attacker.states(batch, stops, progress), strict=True):
-            if norms is not None and stop > 0:
-                norms[rows, stop - 1] = np.asarray(state.gradient_norms)[:count]
-        stalled[rows] = stalled_images(state, count)
-        adversarial[rows] = np.asarray(state.images)[:count]
+    norms = []
+    with progress_bar("Attacking", len(pixels), shown=progress) as tick:
+        for first in range(0, len(pixels), attacker.layout.size):
+            rows = slice(first, first + attacker.layout.size)
+            outcome = attacker.run(Example(*(field[rows] for field in examples)), tick)
+            adversarial[rows], stalled[rows] = outcome.images[steps], outcome.stalled
+            norms.append(outcome.gradient_norms)
 
     if stalled.any():
         warnings.warn(
@@ -105,7 +103,11 @@ def attack(
             stacklevel=2,
         )
     result = _like(pixels, adversarial)
-    return Result(jnp.asarray(result) if isinstance(images, jax.Array) else result, stalled, norms)
+    return Result(
+        jnp.asarray(result) if isinstance(images, jax.Array) else result,
+        stalled,
+        np.concatenate(norms) if record_gradient_norms else None,
+    )
 
 
 def init(

@@ -71,6 +71,19 @@ def make_method(
     return method
 
 
+def method_name(method: Method) -> str:
+    """Name a method and its loss for tables, such as `dtmi-su ce`."""
+    losses = (name for name, loss in LOSSES.items() if loss == method.loss)
+    recipes = (name for name, known in METHODS.items() if _outline(known) == _outline(method))
+    return f"{next(recipes, 'custom')} {next(losses, type(method.loss).__name__)}"
+
+
+def _outline(method: Method) -> list[object]:
+    """Which parts a method has, whatever their settings."""
+    optional = (*method.views, method.warp, method.similarity, method.lookahead, method.update)
+    return [*map(type, optional), method.update.smoothing > 1, method.update.momentum > 0]
+
+
 def _with_crop(method: Method, changes: dict[str, Any]) -> Method:
     def change(view: parts.View) -> parts.View:
         if not isinstance(view, parts.LocalCrop):

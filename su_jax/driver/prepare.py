@@ -49,7 +49,9 @@ def _freeze(surrogate: Classifier, precision: str, platform: str) -> Classifier:
     return surrogate.frozen(precision, platform)
 
 
-def count_classes(surrogates: Sequence[Classifier], method: Method, shape: tuple[int, ...]) -> int:
+def count_classes(
+    surrogates: Sequence[Classifier], method: Method, shape: tuple[int, ...] = (299, 299, 3)
+) -> int:
     """Check that the surrogates suit the method and each other, and return their class count."""
     if not surrogates:
         raise InputError("There is no surrogate. Pass a model, or a list of models.")

@@ -5,6 +5,7 @@ from typing import Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 from jax import Array
 from jax.typing import ArrayLike, DTypeLike
@@ -69,3 +70,14 @@ class Classifier(nnx.Module):
 
 def normalize_imagenet(images: Array) -> Array:
     return (images - jnp.array([0.485, 0.456, 0.406])) / jnp.array([0.229, 0.224, 0.225])
+
+
+class HostVictim:
+    """A model outside JAX, which can score images but cannot guide an attack."""
+
+    name: str
+    weights_sha256: str | None = None
+
+    def __call__(self, images: np.ndarray) -> np.ndarray:
+        """Return the logits of [N, H, W, 3] float32 pixels in [0, 1]."""
+        raise NotImplementedError

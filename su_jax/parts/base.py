@@ -12,6 +12,7 @@ Draw = Any
 """Any pytree of arrays: the random choices of one part in one step."""
 
 NO_LABEL = -1
+POOL_SIZE = 8  # as many images as the authors of SU give Admix
 
 
 class Example(NamedTuple):

@@ -1,0 +1,1 @@
+"""Finding, checking and decoding the images that users bring."""

@@ -1,0 +1,31 @@
+"""Doing file work on threads, a bounded distance ahead of its consumer."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
+from typing import TypeVar
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+THREADS = min(16, os.cpu_count() or 1)
+
+
+def map_ahead(function: Callable[[T], U], inputs: Iterable[T], ahead: int = 0) -> Iterator[U]:
+    """Like `map`, on threads. `ahead` more results than there are threads may wait in memory."""
+    with ThreadPoolExecutor(THREADS) as pool:
+        pending: deque[Future[U]] = deque()
+        for value in inputs:
+            pending.append(pool.submit(function, value))
+            if len(pending) > ahead + THREADS:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+def batched(values: Iterable[T], size: int) -> Iterator[list[T]]:
+    iterator = iter(values)
+    while batch := list(islice(iterator, size)):
+        yield batch

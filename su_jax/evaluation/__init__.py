@@ -1,0 +1,1 @@
+"""Scoring images on victims, and the statistics of the results."""

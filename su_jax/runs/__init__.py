@@ -1,0 +1,1 @@
+"""Attacking whole datasets into run folders that survive being killed."""

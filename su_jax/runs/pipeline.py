@@ -1,0 +1,94 @@
+"""Scoring and saving a stream of images, with the file work on threads."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from su_jax.data.streaming import THREADS, batched, map_ahead
+from su_jax.driver.prepare import shared_class_count
+from su_jax.errors import InputError
+from su_jax.evaluation.scoring import Scorer, Victim, margins
+from su_jax.progress import progress_bar
+from su_jax.runs.folder import CLEAN, Record
+from su_jax.runs.writer import RunWriter
+
+
+class Batch(NamedTuple):
+    records: Sequence[Record]
+    images: Mapping[int | str, np.ndarray]  # uint8, by CLEAN or step
+    is_new: bool = True  # if not, only the records need saving
+
+
+def make_scorers(
+    victims: Iterable[Victim], count: int, shape: tuple[int, ...], batch_size: int | None
+) -> list[Scorer]:
+    """Return one scorer for each distinct victim. They must agree on the classes."""
+    distinct: dict[str, Victim] = {}
+    for victim in victims:
+        if distinct.setdefault(victim.name, victim).weights_sha256 != victim.weights_sha256:
+            raise InputError(f"Two different models are both named {victim.name}. Rename one.")
+    if not distinct:
+        raise InputError("There is no victim to score with.")
+    scorers = [Scorer(victim, count, shape, batch_size) for victim in distinct.values()]
+    shared_class_count([(scorer.name, scorer.classes) for scorer in scorers])
+    return scorers
+
+
+def score_and_save(writer: RunWriter, scorers: Sequence[Scorer], batches: Iterable[Batch]) -> None:
+    """Score each batch, then save it while the next one is made."""
+    try:
+        with ThreadPoolExecutor(THREADS) as pool:
+            saving: list[Future[None]] = []
+            for batch in batches:
+                _score(batch, scorers)
+                for future in saving:
+                    future.result()
+                new_images = batch.images.items() if batch.is_new else ()
+                saving = [
+                    pool.submit(writer.save, record, {s: pixels[row] for s, pixels in new_images})
+                    for row, record in enumerate(batch.records)
+                ]
+            for future in saving:
+                future.result()
+    except BaseException:
+        with suppress(OSError):  # the first error is the one to report
+            writer.write_predictions()
+        raise
+    writer.write_predictions()
+
+
+def _score(batch: Batch, scorers: Sequence[Scorer]) -> None:
+    targets = [record.target for record in batch.records]
+    for scorer in scorers:
+        if all(scorer.name in record.scores for record in batch.records):
+            continue
+        for step, images in batch.images.items():
+            logits = scorer(images)
+            found = zip(batch.records, logits.argmax(axis=1), margins(logits, targets), strict=True)
+            for record, prediction, margin in found:
+                score = (int(prediction), round(float(margin), 4))
+                record.scores.setdefault(scorer.name, {})[str(step)] = score
+
+
+def unscored_batches(
+    writer: RunWriter, ids: Iterable[str], scorers: Sequence[Scorer], progress: bool
+) -> Iterable[Batch]:
+    """Load the finished images among `ids` that some scorer has not seen."""
+    run, names = writer.run, {scorer.name for scorer in scorers}
+    steps: list[int | str] = [CLEAN, *run.steps]
+    wanted = [i for i in ids if (record := run.record(i)) and not names <= record.scores.keys()]
+
+    def load(image_id: str) -> tuple[Record, list[np.ndarray]]:
+        record = run.record(image_id)
+        assert record is not None
+        return record, [run.image(image_id, step) for step in steps]
+
+    size = scorers[0].layout.size
+    with progress_bar("Scoring", len(wanted), shown=progress) as tick:
+        for batch in batched(map_ahead(load, wanted, ahead=size), size):
+            records, images = zip(*batch, strict=True)
+            yield Batch(records, dict(zip(steps, np.stack(images, 1), strict=True)), is_new=False)
+            tick(len(batch))

@@ -25,7 +25,7 @@ _TRAINING_ONLY = re.compile(r"\.num_batches_tracked$|^AuxLogits\.")
 def port(architecture: str, state_dict: Tensors) -> dict[str, np.ndarray]:
     """Turn a state dict into float32 tensors with HWIO kernels and batch norm folded in."""
     layers = list(LAYOUTS[architecture]())
-    tensors = _with_torchvision_names(state_dict)
+    tensors = with_torchvision_names(state_dict)
     require_same_names(architecture, [key for layer in layers for key in _keys(layer)], tensors)
     ported = {
         f"{layer.name}.{role}": np.ascontiguousarray(tensor, np.float32)
@@ -38,7 +38,7 @@ def port(architecture: str, state_dict: Tensors) -> dict[str, np.ndarray]:
     return ported
 
 
-def _with_torchvision_names(state_dict: Tensors) -> dict[str, np.ndarray]:
+def with_torchvision_names(state_dict: Tensors) -> dict[str, np.ndarray]:
     tensors = {}
     for key, tensor in state_dict.items():
         for pattern, replacement in _RENAMES:

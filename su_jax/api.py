@@ -17,12 +17,10 @@ from su_jax.driver.prepare import count_classes, prepare_examples, prepare_setup
 from su_jax.driver.state import Setup, State, start
 from su_jax.errors import InputError
 from su_jax.methods import make_method
-from su_jax.models.base import Classifier
+from su_jax.models.resolve import Models, resolve_surrogates
 from su_jax.parts import Example, Loss, Method, Pool
 from su_jax.parts.base import NO_LABEL, POOL_SIZE
 from su_jax.progress import progress_bar
-
-Surrogates = Classifier | Sequence[Classifier]
 
 
 @dataclass(frozen=True)
@@ -38,7 +36,7 @@ class Result:
 
 
 def attack(
-    model: Surrogates,
+    model: Models,
     images: ArrayLike,
     targets: ArrayLike | Sequence[int],
     method: str | Method = "dtmi-su",
@@ -59,7 +57,7 @@ def attack(
     """Perturb `images` so that classifiers take them for `targets`.
 
     Args:
-        model: The surrogate, or a list of them for an ensemble.
+        model: The surrogate, or a list of them for an ensemble. See `load_model` and `wrap`.
         images: [N, H, W, 3] floats in [0, 1], or uint8.
         targets: A 0-based class for each image. With `targeted=False`, the class to leave.
         method: A name from `METHODS`, or a `Method`.
@@ -111,7 +109,7 @@ def attack(
 
 
 def init(
-    model: Surrogates,
+    model: Models,
     images: ArrayLike,
     targets: ArrayLike | Sequence[int],
     method: str | Method = "dtmi-su",
@@ -140,7 +138,7 @@ def init(
 
 
 def _prepare(
-    model: Surrogates,
+    model: Models,
     images: Any,
     targets: Any,
     labels: Any,
@@ -149,7 +147,7 @@ def _prepare(
     method: Method,
     **options: Any,
 ) -> tuple[Setup, Example]:
-    surrogates = list(model) if isinstance(model, list | tuple) else [model]
+    surrogates = resolve_surrogates(model, images.shape[1:])
     classes = count_classes(surrogates, method, images.shape[1:])
     examples = prepare_examples(
         images, targets, labels, ids, classes=classes, targeted=options["targeted"]

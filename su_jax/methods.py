@@ -22,6 +22,7 @@ _BASELINES = {
     "dtmi-si": _DTMI.replace(views=(parts.ScaleCopies(),)),
     "dtmi-admix": _DTMI.replace(views=(parts.Admix(), parts.ScaleCopies())),
     "dtmi-emi": _DTMI.replace(lookahead=parts.EnhancedMomentum()),
+    "tmi-odi": Method(warp=parts.ObjectRendering()),
 }
 METHODS = {
     "ifgsm": Method(update=parts.Update(momentum=0.0, smoothing=1)),

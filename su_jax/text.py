@@ -33,3 +33,8 @@ def markdown_text(text: str) -> str:
 
 def latex_text(text: str) -> str:
     return "".join(_LATEX.get(character, character) for character in printable(text))
+
+
+def figure_text(text: str) -> str:
+    """Keep Matplotlib from reading text between dollar signs as mathematics."""
+    return printable(text).replace("$", r"\$")

@@ -5,8 +5,7 @@ from functools import cache
 from importlib.resources import files
 
 from su_jax.errors import InputError
-
-IMAGENET_CLASSES = 1000
+from su_jax.models.zoo import IMAGENET_CLASSES
 
 
 @cache

@@ -12,13 +12,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from su_jax.data.classes import IMAGENET_CLASSES, class_index
+from su_jax.data.classes import class_index
 from su_jax.data.folders import list_path
 from su_jax.data.images import Size, decode
 from su_jax.data.listing import Item, Listing, file_stem
 from su_jax.data.streaming import map_ahead
 from su_jax.driver.checks import require_count
 from su_jax.errors import InputError, first_few, raise_all
+from su_jax.models.zoo import IMAGENET_CLASSES
 from su_jax.progress import progress_bar
 
 DEFAULT_SIZE = (299, 299)
@@ -73,13 +74,26 @@ class Dataset:
             left = f" left to take of its {len(listing.items)}" if listing.items else ""
             raise InputError(f"{source} has no images{left}.")
         self._scans: dict[str, _Scan] = {}
+        self._file_problems: list[str] | None = None
+
+    @classmethod
+    def of(cls, data: "Dataset | str | Path") -> "Dataset":
+        return data if isinstance(data, Dataset) else cls(data)
 
     def __len__(self) -> int:
         return len(self.items)
 
-    def check(self, classes: int, *, targeted: bool = True, progress: bool = False) -> None:
-        """Read every image, and raise one error that names all the problems."""
-        problems = self._file_problems(progress) if len(self._scans) < len(self) else []
+    def scan(self, progress: bool = False) -> None:
+        """Read every image once, and settle their size. `check` reports what was wrong."""
+        if self._file_problems is None:
+            self._file_problems = self._scan_files(progress)
+            self._settle_size()
+            self._note_identical_files()
+
+    def check(self, classes: int = IMAGENET_CLASSES, *, targeted: bool = True) -> None:
+        """Raise one error that names all the problems with the files and their classes."""
+        self.scan()
+        problems = list(self._file_problems or ())
         problems += [
             f"{item.origin}: {problem}"
             for item in self.items
@@ -95,15 +109,12 @@ class Dataset:
 
     @property
     def size(self) -> Size:
-        """The size of the images that `pixels` returns. Known after `check`."""
+        """The size of the images that `pixels` returns. Known after `scan`."""
         assert self._size is not None
         return self._size
 
     def sha256(self, item: Item) -> str:
         return self._scans[item.id].sha256
-
-    def stored_size(self, item: Item) -> Size:
-        return self._scans[item.id].size
 
     def pixels(self, item: Item) -> np.ndarray:
         content = item.read()
@@ -128,7 +139,7 @@ class Dataset:
         self.items = [replace(item, target=fixed) for item in self.items]
         return target
 
-    def _file_problems(self, progress: bool) -> list[str]:
+    def _scan_files(self, progress: bool) -> list[str]:
         problems, first_with_id = [], dict[str, Item]()
         with progress_bar("Checking", len(self), shown=progress) as tick:
             for item, scan in zip(self.items, map_ahead(_scan, self.items), strict=True):
@@ -139,9 +150,6 @@ class Dataset:
                     problems.append(f"{item.origin}: {scan}")
                 else:
                     self._scans[item.id] = scan
-        if not problems:
-            self._settle_size()
-            self._note_identical_files()
         return problems
 
     def _settle_size(self) -> None:

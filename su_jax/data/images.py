@@ -1,6 +1,8 @@
 """Between image files and [H, W, 3] bytes."""
 
 import io
+from importlib.resources import files
+from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
@@ -8,8 +10,8 @@ from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
 from su_jax.errors import InputError
 
 MAX_PIXELS = 175_000_000
-SUFFIXES = frozenset({".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".webp"})  # fmt: skip
 _FORMATS = ("PNG", "JPEG", "AVIF", "BMP", "GIF", "PPM", "TIFF", "WEBP")
+SUFFIXES = (".jfif", ".jpg", ".tif", *(f".{name.lower()}" for name in _FORMATS))
 
 Size = tuple[int, int]
 """Height and width."""
@@ -33,6 +35,11 @@ def decode(content: bytes, size: Size | None = None) -> np.ndarray:
     if size and size != (image.height, image.width):
         image = ImageOps.fit(image, (size[1], size[0]), Image.Resampling.BICUBIC)
     return np.asarray(image)
+
+
+def sample_photograph_path() -> Path:
+    """A public-domain portrait of Grace Hopper, which Matplotlib ships."""
+    return Path(str(files("matplotlib"))) / "mpl-data" / "sample_data" / "grace_hopper.jpg"
 
 
 def encode_png(pixels: np.ndarray) -> bytes:

@@ -1,5 +1,6 @@
 """What the hardware is good at, and how batches are laid out over it."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -9,6 +10,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from su_jax.driver.checks import require_count
 from su_jax.errors import InputError
+from su_jax.models.base import Classifier
 
 T = TypeVar("T")
 
@@ -26,21 +28,29 @@ def local_devices() -> list[Any]:
     return [chosen]
 
 
-def resolve_precision(precision: str) -> str:
+def resolve_precision(precision: str, surrogates: Sequence[Classifier]) -> str:
     if precision not in PRECISIONS:
         raise InputError(f"Unknown precision {precision!r}. Choose from {', '.join(PRECISIONS)}.")
     if precision != "auto":
         return precision
-    return "bfloat16" if has_native_bfloat16(local_devices()[0]) else "float32"
+    # Only the ported networks are known to lose nothing in bfloat16.
+    is_safe = all(surrogate.is_ported for surrogate in surrogates)
+    return "bfloat16" if is_safe and has_native_bfloat16(local_devices()[0]) else "float32"
 
 
 def has_native_bfloat16(device: Any) -> bool:
     if device.platform == "cpu":
-        cpu_info = Path("/proc/cpuinfo")
-        return cpu_info.exists() and "avx512_bf16" in cpu_info.read_text()
+        return "avx512_bf16" in cpu_features().split()
     capability = str(getattr(device, "compute_capability", "0"))
     is_ampere_or_later = capability[0].isdigit() and float(capability) >= 8
     return device.platform == "tpu" or is_ampere_or_later
+
+
+def cpu_features() -> str:
+    """The instruction sets that Linux lists for this processor. Empty on other systems."""
+    cpu_info = Path("/proc/cpuinfo")
+    lines = cpu_info.read_text().splitlines() if cpu_info.exists() else []
+    return next((line for line in lines if line.startswith(("flags", "Features"))), "")
 
 
 class Layout:

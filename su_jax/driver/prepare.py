@@ -33,7 +33,7 @@ def prepare_setup(
     if not isinstance(seed, jax.Array):
         checks.require_count("The seed", seed, minimum=0, maximum=2**32 - 1)
     method = jax.tree.map(lambda x: np.float32(x) if isinstance(x, Real) else x, method)
-    precision = devices.resolve_precision(precision)
+    precision = devices.resolve_precision(precision, surrogates)
     platform = platform or devices.local_devices()[0].platform
     return Setup(
         tuple(_freeze(surrogate, precision, platform) for surrogate in surrogates),
@@ -49,9 +49,7 @@ def _freeze(surrogate: Classifier, precision: str, platform: str) -> Classifier:
     return surrogate.frozen(precision, platform)
 
 
-def count_classes(
-    surrogates: Sequence[Classifier], method: Method, shape: tuple[int, ...] = (299, 299, 3)
-) -> int:
+def count_classes(surrogates: Sequence[Classifier], method: Method, shape: tuple[int, ...]) -> int:
     """Check that the surrogates suit the method and each other, and return their class count."""
     if not surrogates:
         raise InputError("There is no surrogate. Pass a model, or a list of models.")

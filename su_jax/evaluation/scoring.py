@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-import jax
 import numpy as np
-from jax import Array
 
 from su_jax.driver.budget import to_floats
 from su_jax.driver.devices import Layout
@@ -13,11 +11,6 @@ from su_jax.errors import InputError
 from su_jax.models.base import Classifier, HostVictim
 
 Victim = Classifier | HostVictim
-
-
-@jax.jit
-def _logits(model: Classifier, images: Array) -> Array:
-    return model(images)
 
 
 class Scorer:
@@ -45,7 +38,7 @@ class Scorer:
 
     def _batch_logits(self, batch: np.ndarray) -> np.ndarray:
         if isinstance(self._victim, Classifier):
-            return np.asarray(_logits(self._victim, self.layout.split(batch)))[: len(batch)]
+            return np.asarray(self._victim.compiled_logits(self.layout.split(batch)))[: len(batch)]
         return self._victim(batch)
 
 

@@ -26,7 +26,9 @@ class Classifier(nnx.Module):
 
     name = "model"
     weights_sha256: str | None = None
+    declared_classes: int | None = None
     smallest_side = 1
+    is_ported = True  # if not, it is checked before use, and `auto` precision is float32
 
     def __call__(self, images: ArrayLike, tap: Tap = _pass_through) -> Array:
         """Return the logits, calling `tap` at the feature layers `layer1` to `layer4`."""
@@ -44,6 +46,10 @@ class Classifier(nnx.Module):
 
     def forward(self, images: Array, tap: Tap) -> Array:
         raise NotImplementedError
+
+    @jax.jit
+    def compiled_logits(self, images: ArrayLike) -> Array:
+        return self(images)
 
     def logits_and_features(self, images: ArrayLike) -> tuple[Array, dict[str, Array]]:
         """Return the logits, and each feature layer's activations by name."""
@@ -68,15 +74,12 @@ class Classifier(nnx.Module):
         return frozen
 
 
-def normalize_imagenet(images: Array) -> Array:
-    return (images - jnp.array([0.485, 0.456, 0.406])) / jnp.array([0.229, 0.224, 0.225])
-
-
 class HostVictim:
     """A model outside JAX, which can score images but cannot guide an attack."""
 
     name: str
     weights_sha256: str | None = None
+    declared_classes: int | None = None
 
     def __call__(self, images: np.ndarray) -> np.ndarray:
         """Return the logits of [N, H, W, 3] float32 pixels in [0, 1]."""

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 
-from su_jax.models.base import Classifier, Tap, normalize_imagenet
+from su_jax.models.base import Classifier, Tap
 from su_jax.models.layers import (
     Affine,
     AveragePool,
@@ -14,6 +14,7 @@ from su_jax.models.layers import (
     global_average_pool,
     relu,
 )
+from su_jax.models.preprocess import IMAGENET
 
 GROWTH = 32
 
@@ -54,7 +55,7 @@ class DenseNet121(Classifier):
         self.head = Dense(1024, classes)
 
     def forward(self, images: Array, tap: Tap) -> Array:
-        x = relu(self.pool(self.stem(normalize_imagenet(images))))
+        x = relu(self.pool(self.stem(IMAGENET(images))))
         for index, block in enumerate(self.blocks):
             if index > 0:
                 x = self.transitions[index - 1](x)

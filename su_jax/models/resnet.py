@@ -3,8 +3,9 @@
 from flax import nnx
 from jax import Array
 
-from su_jax.models.base import Classifier, Tap, normalize_imagenet
+from su_jax.models.base import Classifier, Tap
 from su_jax.models.layers import Conv, Dense, MaxPool, global_average_pool, relu
+from su_jax.models.preprocess import IMAGENET
 
 
 class Bottleneck(nnx.Module):
@@ -40,7 +41,7 @@ class ResNet50(Classifier):
 
     def forward(self, images: Array, tap: Tap) -> Array:
         # ReLU and max-pool commute, and the pooled map is a quarter of the size.
-        x = relu(self.pool(self.stem(normalize_imagenet(images))))
+        x = relu(self.pool(self.stem(IMAGENET(images))))
         for number, stage in enumerate(self.stages, start=1):
             for block in stage:
                 x = block(x)

@@ -5,8 +5,9 @@ from itertools import pairwise
 from flax import nnx
 from jax import Array
 
-from su_jax.models.base import Classifier, Tap, normalize_imagenet
+from su_jax.models.base import Classifier, Tap
 from su_jax.models.layers import Conv, Dense, MaxPool, adaptive_average_pool, relu
+from su_jax.models.preprocess import IMAGENET
 
 _BLOCK_WIDTHS = (
     (3, 64, 64),
@@ -30,7 +31,7 @@ class VGG16(Classifier):
         self.head = Dense(4096, classes)
 
     def forward(self, images: Array, tap: Tap) -> Array:
-        x = normalize_imagenet(images)
+        x = IMAGENET(images)
         for index, block in enumerate(self.blocks):
             for conv in block:
                 x = relu(conv(x))

@@ -24,6 +24,7 @@ NETWORKS: dict[str, type[ResNet50 | DenseNet121 | VGG16 | InceptionV3]] = {
     "vgg16_bn": VGG16,
     "inception_v3": InceptionV3,
 }
+IMAGENET_CLASSES = 1000
 STANDARD_NETWORKS = ("resnet50", "densenet121", "vgg16", "inception_v3")
 
 
@@ -48,8 +49,7 @@ def load_model(name: str | Path, weights_dir: str | Path | None = None) -> Class
 
 def random_model(name: str, seed: int = 0) -> Classifier:
     """Build a network with random weights that keep its activations alive, for timing offline."""
-    if name not in NETWORKS:
-        raise InputError(f"'{name}' is not one of {', '.join(NETWORKS)}.")
+    require_known(name)
     generator = np.random.default_rng(seed)
 
     def draw(key: str, shape: tuple[int, ...]) -> np.ndarray:
@@ -63,6 +63,11 @@ def random_model(name: str, seed: int = 0) -> Classifier:
     model = from_checkpoint(Checkpoint(name, tensors, f"random-{seed}"))
     model.name = f"{name}-random"
     return model
+
+
+def require_known(name: str) -> None:
+    if name not in NETWORKS:
+        raise InputError(f"'{name}' is not one of {', '.join(NETWORKS)}.")
 
 
 def from_checkpoint(checkpoint: Checkpoint) -> Classifier:

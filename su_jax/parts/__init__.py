@@ -6,6 +6,7 @@ from su_jax.parts.diverse_inputs import DiverseInputs
 from su_jax.parts.local import LocalCrop, LocalNoise
 from su_jax.parts.losses import CrossEntropy, FeatureSimilarity, Logit
 from su_jax.parts.method import Method
+from su_jax.parts.objects import ObjectRendering
 from su_jax.parts.update import Update
 from su_jax.pytree import static
 
@@ -22,6 +23,7 @@ __all__ = [
     "Logit",
     "Loss",
     "Method",
+    "ObjectRendering",
     "Pool",
     "ScaleCopies",
     "Update",

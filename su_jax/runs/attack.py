@@ -68,18 +68,21 @@ def run_attack(
     method = make_method(method, loss=loss)
     stops = _stops(steps, eval_at)
     checks.check_epsilon(epsilon)
-    precision = resolve_precision(precision)
     own_shard = _own_shard(*shard)
     out = Path(out).expanduser()
     require_run_or_empty(out)
-    dataset = data if isinstance(data, Dataset) else Dataset(data)
+    dataset = Dataset.of(data)
 
-    models = resolve_surrogates(surrogates)
-    classes = count_classes(models, method)
-    dataset.check(classes, targeted=targeted, progress=progress)
+    dataset.scan(progress)
     shape = (*dataset.size, 3)
+    models = resolve_surrogates(surrogates, shape)
+    classes = count_classes(models, method, shape)
+    dataset.check(classes, targeted=targeted)
+    precision = resolve_precision(precision, models)
     items = dataset.items[own_shard.number :: own_shard.total]
-    others = resolve_victims(default_victims(models, classes) if victims is None else victims)
+    others = resolve_victims(
+        default_victims(models, classes) if victims is None else victims, shape
+    )
     scorers = make_scorers([*models, *others], len(items), shape, batch_size)
     if not (trust_labels or (out / "run.json").exists()):
         check_clean_accuracy(dataset, scorers)
@@ -105,10 +108,7 @@ def run_attack(
 
     with RunWriter(out, own_shard) as writer:
         writer.begin(settings, dataset.source, inputs)
-        run = writer.register(
-            {scorer.name: scorer.weights_sha256 for scorer in scorers},
-            provenance.describe_environment(attacker.layout.per_device),
-        )
+        run = writer.register(scorers, attacker.layout.per_device)
         pending = [item for item in items if not _is_finished(run, item)]
         guides = [scorer for scorer in scorers if scorer.name in settings["surrogates"]]
         finished = sorted({item.id for item in items} - {item.id for item in pending})

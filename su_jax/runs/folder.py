@@ -14,6 +14,9 @@ from su_jax.errors import InputError
 
 FORMAT_VERSION = 1
 CLEAN = "clean"
+FINAL = "final"  # stands for the step of another tool's images
+
+Step = int | str
 
 
 @dataclass
@@ -28,7 +31,7 @@ class Record:
     # By victim, then by CLEAN or step: the prediction, and the target's margin over other logits.
     scores: dict[str, dict[str, tuple[int, float]]] = field(default_factory=dict)
 
-    def prediction(self, victim: str, step: int | str) -> int:
+    def prediction(self, victim: str, step: Step) -> int:
         return self.scores[victim][str(step)][0]
 
 
@@ -47,13 +50,18 @@ class Run:
                 f"{FORMAT_VERSION}. If su_jax wrote the folder, upgrade."
             )
 
+    @classmethod
+    def of(cls, run: "Run | str | Path") -> "Run":
+        """Read the folder afresh, because it may have changed since `run` was opened."""
+        return cls(run.path if isinstance(run, Run) else run)
+
     @property
     def settings(self) -> dict[str, Any]:
         """Everything that decides the run's images."""
         return self.info["settings"]
 
     @property
-    def steps(self) -> list[int]:
+    def steps(self) -> list[Step]:
         """The steps at which images were saved and scored. The last is the run's end."""
         return self.settings["eval_at"]
 
@@ -73,9 +81,12 @@ class Run:
         return victim in surrogates or (weights is not None and weights in surrogates.values())
 
     def inputs(self) -> dict[str, str]:
-        """Each id in order, with a digest of its file and classes."""
+        """Each id in order, with its file's SHA-256, its label and its given target."""
         path = self.path / "inputs.json"
         return _read_json(path) if path.exists() else {}
+
+    def image_hashes(self) -> dict[str, str]:
+        return {image_id: digest.split()[0] for image_id, digest in self.inputs().items()}
 
     def records(self) -> Iterator[Record]:
         """The finished images, in the dataset's order."""
@@ -85,7 +96,7 @@ class Run:
         path = self.record_path(image_id)
         return Record(**_read_json(path)) if path.exists() else None
 
-    def image(self, image_id: str, step: int | str | None = None) -> np.ndarray:
+    def image(self, image_id: str, step: Step | None = None) -> np.ndarray:
         """Return saved uint8 pixels: at the run's end, at a step, or `"clean"`."""
         path = self.image_path(image_id, self.steps[-1] if step is None else step)
         try:
@@ -94,13 +105,13 @@ class Run:
             cause = error if isinstance(error, InputError) else "is missing"
             raise InputError(f"{path} {cause}. Delete it, and repeat the attack.") from error
 
-    def succeeded(self, record: Record, victim: str, step: int) -> bool:
+    def succeeded(self, record: Record, victim: str, step: Step) -> bool:
         return (record.prediction(victim, step) == record.target) == self.settings["targeted"]
 
     def record_path(self, image_id: str) -> Path:
         return self.path / "records" / f"{file_stem(image_id)}.json"
 
-    def image_path(self, image_id: str, step: int | str) -> Path:
+    def image_path(self, image_id: str, step: Step) -> Path:
         folder = {CLEAN: "clean", self.steps[-1]: "images"}.get(step, f"steps/{step}")
         return self.path / folder / f"{file_stem(image_id)}.png"
 

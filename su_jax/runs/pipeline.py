@@ -12,13 +12,13 @@ from su_jax.driver.prepare import shared_class_count
 from su_jax.errors import InputError
 from su_jax.evaluation.scoring import Scorer, Victim, margins
 from su_jax.progress import progress_bar
-from su_jax.runs.folder import CLEAN, Record
+from su_jax.runs.folder import CLEAN, Record, Step
 from su_jax.runs.writer import RunWriter
 
 
 class Batch(NamedTuple):
     records: Sequence[Record]
-    images: Mapping[int | str, np.ndarray]  # uint8, by CLEAN or step
+    images: Mapping[Step, np.ndarray]  # uint8, by CLEAN or step
     is_new: bool = True  # if not, only the records need saving
 
 
@@ -78,7 +78,7 @@ def unscored_batches(
 ) -> Iterable[Batch]:
     """Load the finished images among `ids` that some scorer has not seen."""
     run, names = writer.run, {scorer.name for scorer in scorers}
-    steps: list[int | str] = [CLEAN, *run.steps]
+    steps: list[Step] = [CLEAN, *run.steps]
     wanted = [i for i in ids if (record := run.record(i)) and not names <= record.scores.keys()]
 
     def load(image_id: str) -> tuple[Record, list[np.ndarray]]:

@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -16,7 +16,9 @@ from filelock import FileLock, Timeout
 
 from su_jax.data.images import encode_png
 from su_jax.errors import InputError, first_few
-from su_jax.runs.folder import CLEAN, FORMAT_VERSION, Record, Run
+from su_jax.evaluation.scoring import Scorer
+from su_jax.runs.folder import CLEAN, FORMAT_VERSION, Record, Run, Step
+from su_jax.runs.provenance import describe_environment
 from su_jax.text import spreadsheet_text
 
 _COLUMNS = (
@@ -79,20 +81,20 @@ class RunWriter:
             if not (self._path / "inputs.json").exists():
                 self._write_json(self._path / "inputs.json", inputs, 0)
 
-    def register(self, victims: Mapping[str, str | None], environment: dict[str, Any]) -> Run:
+    def register(self, scorers: Sequence[Scorer], batch_size: int) -> Run:
         """Note the victims' weights, and the software and hardware that are about to be used."""
         with self._shared:
             self.run = Run(self._path)
             info = self.run.info
-            for name, weights in victims.items():
+            for name, weights in ((scorer.name, scorer.weights_sha256) for scorer in scorers):
                 if info["victims"].setdefault(name, weights) != weights:
                     raise InputError(f"{self._path} was scored by a {name} with other weights.")
-            if environment not in info["used"]:
+            if (environment := describe_environment(batch_size)) not in info["used"]:
                 info["used"].append(environment)
             self._write_json(self._path / "run.json", info, 2)
         return self.run
 
-    def save(self, record: Record, images: Mapping[int | str, np.ndarray]) -> None:
+    def save(self, record: Record, images: Mapping[Step, np.ndarray]) -> None:
         for step, pixels in images.items():
             with self._replacing(self.run.image_path(record.id, step), "wb") as file:
                 file.write(encode_png(pixels))

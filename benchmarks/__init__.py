@@ -1,0 +1,1 @@
+"""Timing su_jax beside PyTorch."""

@@ -1,0 +1,136 @@
+"""Time DTMI-SU in su_jax beside eager and tuned PyTorch: python -m benchmarks.speed."""
+
+import argparse
+import importlib.util
+import json
+import os
+import platform
+import statistics
+import sys
+import time
+from collections.abc import Iterable
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import jax
+from rich.console import Console
+
+from benchmarks.contenders import Candidate, Job, su_jax_candidates, torch_candidates
+from su_jax.reports.table import Cell, Table
+
+EAGER = "PyTorch eager"
+_TRIAL_STEPS = 10  # a whole cycle of DI's coin
+
+
+def seconds_per_image(candidate: Candidate, steps: int) -> float:
+    start = time.perf_counter()
+    candidate.run(steps)
+    return (time.perf_counter() - start) / candidate.batch_size
+
+
+def fastest(candidates: Iterable[Candidate], warm_up_steps: int) -> Candidate:
+    def trial(candidate: Candidate) -> float:
+        candidate.run(warm_up_steps)
+        return seconds_per_image(candidate, _TRIAL_STEPS)
+
+    return min(candidates, key=trial)
+
+
+def measure(job: Job, arguments: argparse.Namespace) -> list[dict[str, Any]]:
+    entrants = {("su_jax", p): su_jax_candidates(job, p) for p in arguments.precisions}
+    if arguments.baselines:
+        entrants[EAGER, "float32"] = torch_candidates(
+            job, "float32", tuned=False, try_compile=False
+        )
+        for precision in arguments.precisions:
+            tuned = torch_candidates(job, precision, tuned=True, try_compile=arguments.compile)
+            entrants["PyTorch tuned", precision] = tuned
+    chosen = {}
+    for key, candidates in entrants.items():
+        print(f"{job.network}: trying {' '.join(key)}", file=sys.stderr)
+        # Two steps meet both image sizes. CUDA graphs record only after a few calls of each.
+        chosen[key] = fastest(candidates, 2 if jax.default_backend() == "cpu" else _TRIAL_STEPS)
+    # Taking turns spreads a noisy machine's slow spells over all the programs.
+    rounds = [
+        {key: seconds_per_image(candidate, arguments.steps) for key, candidate in chosen.items()}
+        for _ in range(arguments.rounds)
+    ]
+    return [
+        {
+            "network": job.network,
+            "program": key[0],
+            "precision": key[1],
+            "batch_size": candidate.batch_size,
+            "compiled": candidate.compiled,
+            "seconds_per_image": [times[key] for times in rounds],
+            "ms_per_pass": statistics.median(times[key] for times in rounds)
+            * 500
+            / arguments.steps,
+        }
+        for key, candidate in chosen.items()
+    ]
+
+
+def tabulate(results: list[dict[str, Any]], title: str) -> Table:
+    medians = {(r["network"], r["program"], r["precision"]): r["ms_per_pass"] for r in results}
+
+    def row(result: dict[str, Any]) -> list[Cell]:
+        network, precision, own = result["network"], result["precision"], result["ms_per_pass"]
+        rivals = ((network, EAGER, "float32"), (network, "PyTorch tuned", precision))
+        times = result["seconds_per_image"]
+        return [
+            *(network, result["program"], precision, result["batch_size"]),
+            *("yes" if result["compiled"] else "no", f"{own:.3g}"),
+            f"{min(times):.3g} to {max(times):.3g}",
+            *(f"{medians[rival] / own:.2f}x" if rival in medians else None for rival in rivals),
+        ]
+
+    header = ["Network", "Program", "Precision", "Batch", "Compiled", "ms/pass", "s/image", "vs eager", "vs tuned"]
+    return Table(title, header, [row(result) for result in results])
+
+
+def parse_arguments(given: list[str] | None) -> argparse.Namespace:
+    on_cpu = jax.default_backend() == "cpu"
+    parser = argparse.ArgumentParser("python -m benchmarks.speed", description=__doc__)
+    add, switch = parser.add_argument, argparse.BooleanOptionalAction
+    add("--networks", nargs="+", default=["resnet50"])
+    add("--precisions", nargs="+", default=["bfloat16", "float32"])
+    add("--batch-sizes", nargs="+", type=int, default=[1, 2] if on_cpu else [32, 64])
+    add("--steps", type=int, default=20 if on_cpu else 300)
+    add("--rounds", type=int, default=3)
+    add("--size", type=int, default=299)
+    add("--random-weights", action="store_true", help="download nothing")
+    add("--baselines", action=switch, default=True, help="time PyTorch too")
+    add("--compile", action=switch, default=True, help="let the tuned baseline try torch.compile")
+    add("--out", type=Path, default=Path("benchmark.json"))
+    arguments = parser.parse_args(given)
+    if min(arguments.steps, arguments.rounds, *arguments.batch_sizes) < 1:
+        parser.error("steps, rounds and batch sizes start at 1")
+    if arguments.baselines and not importlib.util.find_spec("torchvision"):
+        parser.error('the baselines need pip install ".[torch]"; or pass --no-baselines')
+    return arguments
+
+
+def main(given: list[str] | None = None) -> None:
+    # JAX would otherwise reserve most of a GPU's memory, and leave PyTorch too little.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    arguments = parse_arguments(given)
+    packages = ["jax", "flax", *(["torch", "torchvision"] if arguments.baselines else [])]
+    record: dict[str, Any] = {
+        "arguments": vars(arguments),
+        "device": jax.devices()[0].device_kind,
+        "host": f"{platform.platform()}, {os.cpu_count()} cores",
+        "versions": {package: version(package) for package in packages},
+        "results": [],
+    }
+    for network in arguments.networks:
+        job = Job(network, arguments.size, arguments.random_weights, arguments.batch_sizes)
+        record["results"] += measure(job, arguments)
+        arguments.out.write_text(json.dumps(record, indent=2, default=str) + "\n")
+    title = f"DTMI-SU, {arguments.steps} steps at {arguments.size} px, on {record['device']}"
+    Console(width=120).print(tabulate(record["results"], title))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,3 @@
+from su_jax.cli import main
+
+main()

@@ -1,0 +1,81 @@
+"""Options that several commands share, and how their text is read."""
+
+import re
+from fractions import Fraction
+from typing import Annotated
+
+from typer import Argument, Option
+
+from su_jax.errors import InputError
+
+DATA_PANEL = "Data"
+MACHINE_PANEL = "Machine"
+
+Data = Annotated[str, Argument(help="An image, a folder, a label file, or tfds:NAME:SPLIT.")]
+Steps = Annotated[int, Option(help="How many steps to take.")]
+Seed = Annotated[int, Option(help="Decides every random draw.")]
+Epsilon = Annotated[str, Option(help="How far a pixel may move, where white is 1.")]
+Untargeted = Annotated[bool, Option("--untargeted", help="Count any wrong class as a success.")]
+Target = Annotated[
+    str | None,
+    Option(
+        help="file, random, least-likely, or a class by 0-based index or name.",
+        show_default="file, or else random",
+        rich_help_panel=DATA_PANEL,
+    ),
+]
+Limit = Annotated[int | None, Option(help="Take this many images.", rich_help_panel=DATA_PANEL)]
+Skip = Annotated[int, Option(help="Pass over this many images first.", rich_help_panel=DATA_PANEL)]
+Size = Annotated[
+    str | None,
+    Option(
+        help="Resize and centre-crop to SIDE or HEIGHTxWIDTH.",
+        show_default="the images' own if it is uniform and 224 to 512, or else 299",
+        rich_help_panel=DATA_PANEL,
+    ),
+]
+TrustLabels = Annotated[
+    bool,
+    Option(
+        "--trust-labels", help="Go on if clean accuracy is near chance.", rich_help_panel=DATA_PANEL
+    ),
+]
+BatchSize = Annotated[
+    int | None,
+    Option(
+        help="Images on each device at a time.",
+        show_default="to suit the device",
+        rich_help_panel=MACHINE_PANEL,
+    ),
+]
+Precision = Annotated[
+    str,
+    Option(
+        help="auto, float32 or bfloat16, for the surrogates' passes.", rich_help_panel=MACHINE_PANEL
+    ),
+]
+
+
+def names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def fraction(option: str, text: str) -> float:
+    try:
+        numerator, slash, denominator = text.partition("/")
+        return float(Fraction(numerator) / Fraction(denominator if slash else 1))
+    except (ValueError, ZeroDivisionError, OverflowError):
+        raise InputError(f"{option} takes a number such as 16/255 or 0.03, not '{text}'.") from None
+
+
+def integers(option: str, text: str, pattern: str, example: str) -> list[int]:
+    if not re.fullmatch(pattern, text.replace(" ", "")):
+        raise InputError(f"{option} takes a value such as {example}, not '{text}'.")
+    return [int(digits) for digits in re.findall(r"\d+", text)]
+
+
+def size(text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    sides = integers("--size", text, r"\d+(x\d+)?", "224 or 240x320")
+    return sides[0], sides[-1]

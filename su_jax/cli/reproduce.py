@@ -1,0 +1,51 @@
+"""`su-jax reproduce`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import su_jax
+from su_jax.cli import options, process
+
+
+def reproduce(
+    experiment: Annotated[
+        str,
+        Argument(
+            help="single-model, small-budget, ensembles, combinations, components, scales, layers, "
+            "regions, convergence, universality or feature-dominance."
+        ),
+    ],
+    data: options.Data,
+    out: Annotated[Path, Option(help="The folder for runs and results. Repeat to resume.")],
+    steps: options.Steps = 300,
+    networks: Annotated[
+        str, Option(help="The networks that take part. The paper's VGG is vgg16_bn.")
+    ] = "resnet50,densenet121,vgg16,inception_v3",
+    surrogate: Annotated[
+        str | None, Option(help="Attack from this network only or, in an ensemble, hold it out.")
+    ] = None,
+    seed: options.Seed = 0,
+    dry_run: Annotated[bool, Option("--dry-run", help="State the cost, and stop.")] = False,
+    limit: options.Limit = None,
+    skip: options.Skip = 0,
+    size: options.Size = None,
+    batch_size: options.BatchSize = None,
+    precision: options.Precision = "auto",
+) -> None:
+    """Run one of the SU paper's experiments, and write its table or figure."""
+    process.use_compilation_cache()
+    plan = su_jax.Plan(
+        experiment,
+        su_jax.Dataset(data, limit=limit, skip=skip, size=options.size(size)),
+        steps=steps,
+        networks=options.names(networks),
+        surrogate=surrogate,
+    )
+    print(plan.cost(), flush=True)
+    if dry_run:
+        return
+    report = plan.run(out, seed=seed, precision=precision, batch_size=batch_size, progress=True)
+    process.show(table for name, table in report.tables.items() if not name.endswith("summary"))
+    print(f"The tables and figures are in {out}.")

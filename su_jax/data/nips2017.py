@@ -1,0 +1,73 @@
+"""A TFDS builder for the NIPS 2017 development set. Importing it registers `nips2017`."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import tensorflow_datasets as tfds
+
+from su_jax.data.classes import wnid_indices
+from su_jax.data.dataset import Dataset
+from su_jax.errors import InputError
+
+ARCHIVE_URL = "https://github.com/ZhengyuZhao/Targeted-Transfer/archive/2e0b6d0.zip"
+
+
+class Nips2017(tfds.core.GeneratorBasedBuilder):
+    """1,000 photographs with targets, from Google Brain's NIPS 2017 adversarial competition.
+
+    Args:
+        source: A local copy, or the URL of an archive with `*/dataset/images.csv`. The default is
+            `$SU_JAX_NIPS2017`, or else the archive of the pinned commit.
+    """
+
+    VERSION = tfds.core.Version("1.0.0")
+
+    def __init__(self, *, source: str | Path | None = None, **options: Any) -> None:
+        self._source = str(source or os.environ.get("SU_JAX_NIPS2017") or ARCHIVE_URL)
+        self._is_remote = self._source.startswith(("http://", "https://"))
+        # A copy may be partial or edited, so each is prepared apart, under its own digest.
+        identity = hashlib.sha256(self._source.encode() if self._is_remote else b"")
+        for item in () if self._is_remote else _checked(self._source).items:
+            identity.update(f"{item.id} {item.label} {item.target}".encode() + item.read())
+        config = tfds.core.BuilderConfig(name=f"from_{identity.hexdigest()[:12]}")
+        super().__init__(**{"file_format": "array_record", **options, "config": config})
+
+    def _info(self) -> Any:
+        classes = list(wnid_indices())
+        features = {
+            "image": tfds.features.Image(encoding_format="png"),
+            "label": tfds.features.ClassLabel(names=classes),
+            "target": tfds.features.ClassLabel(names=classes),
+            "image_id": tfds.features.Text(),
+        }
+        return tfds.core.DatasetInfo(
+            builder=self,
+            description="The development set of the NIPS 2017 adversarial competition.",
+            features=tfds.features.FeaturesDict(features),
+            supervised_keys=("image", "label"),
+            disable_shuffling=True,
+            license="The photographs are CC BY 2.0; the set's images.csv credits each author.",
+        )
+
+    def _split_generators(self, dl_manager: Any) -> dict[str, Any]:
+        folder: str | Path = self._source
+        if self._is_remote:
+            unpacked = Path(dl_manager.download_and_extract(self._source))
+            if not (found := list(unpacked.glob("*/dataset/images.csv"))):
+                raise InputError(f"{self._source} holds no dataset/images.csv.")
+            folder = found[0]
+        return {"validation": self._generate_examples(_checked(folder))}
+
+    def _generate_examples(self, dataset: Dataset) -> Iterator[tuple[int, dict[str, Any]]]:
+        for index, item in enumerate(dataset.items):
+            classes = {"label": item.label, "target": item.target}
+            yield index, {"image": item.read(), "image_id": item.id, **classes}
+
+
+def _checked(source: str | Path) -> Dataset:
+    dataset = Dataset(source, target="file")
+    dataset.check()
+    return dataset

@@ -1,0 +1,76 @@
+"""Rates and paired differences, each with a 95% interval. Shares run from 0 to 1."""
+
+import math
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy import stats
+
+
+class Rate(NamedTuple):
+    """k successes in n images."""
+
+    k: int
+    n: int
+
+    @classmethod
+    def of(cls, successes: np.ndarray) -> Self:
+        return cls(int(np.sum(successes)), len(successes))
+
+    @property
+    def share(self) -> float:
+        return self.k / self.n if self.n else math.nan
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """Wilson's score interval."""
+        if not self.n:
+            return math.nan, math.nan
+        low, high = stats.binomtest(self.k, self.n).proportion_ci(method="wilson")
+        return float(low), float(high)
+
+
+class Difference(NamedTuple):
+    """How much more often the second of two attacks succeeds, on the same n images."""
+
+    n: int
+    gained: int  # images on which the second does better
+    lost: int
+    share: float
+    interval: tuple[float, float]
+    p_value: float
+
+
+def paired_difference(first: np.ndarray, second: np.ndarray) -> Difference:
+    """Compare [images, victims] successes. The image, not the pair, is the independent unit.
+
+    One victim gets McNemar's exact test and Bonett and Price's interval (2012). Several get the
+    exact sign-flip test, of which McNemar's is the one-victim case, and the same interval: a
+    normal one, after adding one image that is wholly gained and one that is wholly lost.
+    """
+    changes = (second.astype(int) - first.astype(int)).sum(axis=1)
+    victims = first.shape[1]
+    padded = np.append(changes / victims, [1, -1])
+    half_width = stats.norm.ppf(0.975) * padded.std() / math.sqrt(len(padded))
+    low, high = np.clip([padded.mean() - half_width, padded.mean() + half_width], -1, 1)
+    return Difference(
+        len(changes),
+        int((changes > 0).sum()),
+        int((changes < 0).sum()),
+        float(changes.mean() / victims),
+        (float(low), float(high)),
+        _sign_flip_p_value(changes),
+    )
+
+
+def _sign_flip_p_value(changes: np.ndarray) -> float:
+    """How often random signs give a total at least as far from zero as that of `changes`."""
+    gains = np.ones(1)  # the distribution of the sum of the changes that come out positive
+    for size, count in zip(
+        *np.unique(np.abs(changes[changes != 0]), return_counts=True), strict=True
+    ):
+        group = np.zeros(size * count + 1)
+        group[::size] = stats.binom.pmf(np.arange(count + 1), count, 0.5)
+        gains = np.convolve(gains, group)
+    totals = 2 * np.arange(len(gains)) - (len(gains) - 1)
+    return min(1.0, float(gains[np.abs(totals) >= abs(changes.sum())].sum()))

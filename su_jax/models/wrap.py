@@ -1,0 +1,77 @@
+"""`wrap`, which makes a user's own model usable as a surrogate or a victim."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from flax import linen, nnx
+
+from su_jax.errors import InputError
+from su_jax.models.base import Classifier, HostVictim
+from su_jax.models.host import TorchVictim, is_torch_module, own_preprocess
+from su_jax.models.preprocess import Channels, Preprocess
+from su_jax.models.wrapped import ApplyFunction, ApplyLinen, ApplyNnx, Wrapped, by_layer
+
+
+def wrap(
+    model: Any,
+    params: Any = None,
+    *,
+    features: str | Mapping[int, str] | None = None,
+    size: int | Sequence[int] | None = None,
+    mean: Channels | None = None,
+    std: Channels | None = None,
+    options: Mapping[str, Any] | None = None,
+    classes: int | None = None,
+    name: str | None = None,
+) -> Classifier | HostVictim:
+    """Describe a model of your own. PyTorch modules can only be victims.
+
+    Args:
+        model: An NNX module, a Linen module, a `torch.nn.Module`, or a JAX function of `images`
+            or of `params, images`. A function may return `logits, features` to serve SU.
+        params: A Linen module's variables, or a function's first argument.
+        features: The dotted path of the Flax submodule whose output SU compares, or several of
+            them by layer number.
+        size: The side, or the height and width, to resize the whole image to.
+        mean: What to subtract from pixels in [0, 1], if the model does not do so itself.
+        std: What to divide them by after that.
+        options: Keyword arguments for each call of a JAX model, such as `{"train": False}`.
+        classes: The number of classes to expect. A model with 1,001 must declare them.
+        name: The model's name in tables. The default is that of its class or function.
+    """
+    name = name or default_name(model)
+    sites = tuple((path, site) for site, path in by_layer(features).items())
+    keywords = tuple((options or {}).items())
+    wrapped: Classifier | HostVictim
+    if is_torch_module(model):
+        if params is not None or sites or keywords:
+            raise InputError("A PyTorch victim takes no params, features or options.")
+        wrapped = TorchVictim(model, name, own_preprocess(model).overridden(size, mean, std))
+    else:
+        apply, weights = _split(model, params, sites, keywords)
+        wrapped = Wrapped(apply, weights, Preprocess().overridden(size, mean, std))
+    wrapped.name, wrapped.declared_classes = name, classes
+    return wrapped
+
+
+def _split(model: Any, params: Any, sites: Any, keywords: Any) -> tuple[Any, Any]:
+    if isinstance(model, nnx.Module):
+        if params is not None:
+            raise InputError("An NNX module holds its own weights, so it takes no params.")
+        graph, state = nnx.split(model)
+        return ApplyNnx(graph, sites, keywords), state
+    if isinstance(model, linen.Module):
+        if not isinstance(params, Mapping):
+            raise InputError("A Linen module needs its variables: su_jax.wrap(module, variables).")
+        variables = params if "params" in params or not params else {"params": params}
+        return ApplyLinen(model, sites, keywords), variables
+    if not callable(model):
+        raise InputError(f"An object of type {type(model).__name__} is not a model.")
+    if sites:
+        raise InputError("A function has no submodules. Have it return logits, features.")
+    return ApplyFunction(model, keywords), params
+
+
+def default_name(model: Any) -> str:
+    timm_name = getattr(model, "pretrained_cfg", {}).get("architecture")
+    return timm_name or getattr(model, "__name__", type(model).__name__)

@@ -1,0 +1,57 @@
+"""The CPU's forms of the layers, against XLA's own."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from su_jax.models import cpu, xla
+from tests.reference import relative_error
+
+generator = np.random.default_rng(0)
+
+
+@jax.jit
+def output_and_gradient(layer, x):
+    y, pull_back = jax.vjp(layer, x)
+    weights = jnp.cos(jnp.arange(y.size, dtype=jnp.float32)).reshape(y.shape).astype(y.dtype)
+    return y, pull_back(weights)[0]
+
+
+def assert_alike(layer, standard, x, dtype):
+    found = output_and_gradient(layer, jnp.asarray(x, dtype))
+    for ours, theirs in zip(found, output_and_gradient(standard, x), strict=True):
+        assert ours.shape == theirs.shape
+        assert relative_error(ours, theirs) < (1e-5 if dtype == "float32" else 1e-2)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize(
+    ("size", "inputs", "stride", "padding"),
+    [
+        ((1, 1), 4, 1, (0, 0)),
+        ((1, 1), 4, 2, (0, 0)),
+        ((3, 3), 4, 1, (1, 1)),
+        ((3, 3), 4, 1, (0, 0)),
+        ((3, 3), 4, 2, (1, 1)),
+        ((3, 3), 4, 2, (0, 0)),
+        ((7, 7), 3, 2, (3, 3)),
+        ((1, 7), 4, 1, (0, 3)),
+        ((7, 1), 4, 1, (3, 0)),
+    ],
+)
+def test_convolution(size, inputs, stride, padding, dtype):
+    kernel = generator.standard_normal((*size, inputs, 5), np.float32)
+    x = generator.standard_normal((2, 9, 12, inputs), np.float32)  # one odd side, one even
+    layer = jax.jit(cpu.Convolution.of, static_argnums=(1, 2, 3))(kernel, stride, padding, dtype)
+    assert_alike(layer, xla.Convolution(kernel, stride, padding), x, dtype)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize(
+    "window",
+    [(True, 3, 2, 1), (True, 3, 2, 0), (True, 2, 2, 0), (False, 2, 2, 0), (False, 3, 1, 1)],
+)
+def test_pooling_with_ties(window, dtype):
+    x = generator.integers(-3, 2, (2, 9, 12, 4)).astype(np.float32)
+    assert_alike(cpu.Pool(*window), xla.Pool(*window), x, dtype)

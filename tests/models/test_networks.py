@@ -1,0 +1,106 @@
+import jax
+import numpy as np
+import pytest
+
+import su_jax
+from su_jax.driver.loop import _loop
+from su_jax.models.zoo import STANDARD_NETWORKS
+from tests import tiny
+from tests.reference import RECORDED, photograph, pretrained, relative_error
+
+
+@pytest.mark.reference
+@pytest.mark.parametrize("name", STANDARD_NETWORKS)
+def test_network_matches_torchvisions_recorded_outputs(name):
+    model, recorded = pretrained(name), np.load(RECORDED / f"model-{name}.npz")
+    image = photograph("0c7ac4a8c9dfa802")[None]
+
+    @jax.jit
+    def outputs(model, image):
+        logits, pull_back, features = jax.vjp(model.logits_and_features, image, has_aux=True)
+        return logits, features, pull_back(jax.nn.one_hot([778], 1000))[0]
+
+    logits, features, gradient = outputs(model, image)
+    assert logits.dtype == np.float32
+    by_size = {
+        "299": logits,
+        "224": model.compiled_logits(image[:, :224, :224]),
+        "240x299": model.compiled_logits(image[:, :240]),
+        "330": model.compiled_logits(np.pad(image, [(0, 0), (0, 31), (0, 31), (0, 0)])),
+    }
+    worst = max(np.abs(x[0] - recorded[f"logits_{size}"]).max() for size, x in by_size.items())
+    gradient_error = relative_error(gradient[0], recorded["gradient_299"])
+    print(f"{name}: logit error {worst:.1e}, gradient error {gradient_error:.1e}")
+    assert worst < 1e-3
+    assert gradient_error < 0.02
+    assert sorted(features) == ["layer1", "layer2", "layer3", "layer4"]
+    for site, (activations,) in features.items():
+        assert activations.shape == tuple(recorded[f"{site}_shape"])
+        assert relative_error(activations.mean((0, 1)), recorded[f"{site}_channel_mean"]) < 1e-4
+
+
+@pytest.mark.torch
+def test_vgg16_bn_matches_torchvision_on_random_weights():
+    comparisons = su_jax.verify("vgg16_bn", random_weights=True, size=72)
+    assert len(comparisons) == 6
+    assert all(comparison.passed for comparison in comparisons), comparisons
+
+
+@pytest.mark.torch
+def test_verify_fails_on_a_wrong_port(cli, monkeypatch):
+    from su_jax.models import resnet
+
+    monkeypatch.setattr(resnet, "IMAGENET", lambda images: images)
+    monkeypatch.setattr(su_jax.verify, "__kwdefaults__", {"random_weights": False, "size": 32})
+    assert "FAILED" in cli("verify", "resnet50", "--random-weights", status=1)
+
+
+@pytest.fixture(scope="module")
+def resnet():
+    return su_jax.random_model("resnet50")
+
+
+@pytest.mark.parametrize(("platform", "target"), [("gpu", "cuda"), ("tpu", "tpu")])
+def test_the_loop_lowers_for_accelerators(resnet, platform, target):
+    def attack(model, images, targets):
+        state = su_jax.init(model, images, targets, precision="bfloat16", platform=platform)
+        return su_jax.advance(state, 300).images
+
+    arguments = (resnet, np.zeros((2, 299, 299, 3), np.float32), np.array([1, 2]))
+    program = jax.jit(attack).trace(*arguments).lower(lowering_platforms=(target,)).as_text()
+    assert "stablehlo.while" in program
+    assert any("convolution" in line and "bf16" in line for line in program.splitlines())
+
+
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="inspects a CPU program")
+def test_no_backward_convolution_or_scatter_is_left_in_the_cpu_loop(resnet):
+    state = su_jax.init(resnet, tiny.images(1, side=64), [1], "ifgsm")
+    lines = _loop.lower(state, 1).compile().as_text().splitlines()
+    (stem,) = [line for line in lines if " convolution(" in line]
+    assert "b01f_01io->b01f" in stem
+    assert not [line for line in lines if "scatter(" in line]
+
+
+def test_random_weights_keep_activations_alive(resnet):
+    logits = resnet.compiled_logits(tiny.images(2, side=64) / np.float32(255))
+    assert 0.01 < np.abs(logits[0] - logits[1]).max() < 1000
+
+
+@pytest.mark.parametrize(
+    ("images", "message"),
+    [
+        (np.zeros((1, 3, 40, 40)), r"\[N, H, W, 3\]"),
+        (np.zeros((1, 40, 40, 3), np.uint8), "Divide the pixels by 255"),
+        (np.zeros((1, 20, 500, 3)), "at least 75 pixels"),
+    ],
+)
+def test_a_network_names_what_is_wrong_with_its_input(images, message):
+    from su_jax.models.inception import InceptionV3
+
+    with pytest.raises(su_jax.InputError, match=message):
+        InceptionV3()(images)
+
+
+def test_an_unknown_network_lists_the_known():
+    with pytest.raises(su_jax.InputError, match="resnet50, densenet121"):
+        su_jax.load_model("resnet18")

@@ -1,0 +1,138 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import su_jax
+from su_jax import parts
+from tests import tiny
+
+PIXELS = tiny.images(7)
+IMAGES = PIXELS / np.float32(255)
+TARGETS = np.arange(7)
+
+
+def attack(images=IMAGES, targets=TARGETS, model=None, **options):
+    return su_jax.attack(model or tiny.model(), images, targets, **{"steps": 10, **options})
+
+
+def target_logits(images, targets=TARGETS):
+    return np.asarray(tiny.model().compiled_logits(images))[np.arange(len(targets)), targets]
+
+
+@pytest.mark.parametrize("method", su_jax.METHODS)
+def test_every_method_raises_the_target_within_the_budget_on_an_ensemble(method):
+    images = attack(model=[tiny.model(), tiny.model("vgg16")], method=method).images
+    assert (target_logits(images) > target_logits(IMAGES)).all()
+    assert np.abs(np.round(255 * images) - PIXELS).max() == 16
+    np.testing.assert_array_equal(images, np.round(255 * images) / np.float32(255))
+
+
+def test_methods_cost_the_papers_passes():
+    passes = {"ifgsm": 1, "dtmi-su": 2, "dtmi-si": 5, "dtmi-admix-su": 30, "dtmi-emi-su": 22}
+    assert {name: su_jax.METHODS[name].passes for name in passes} == passes
+
+
+def test_an_untargeted_attack_lowers_the_true_class():
+    labels = tiny.labels(PIXELS)
+    images = attack(targets=labels, targeted=False).images
+    assert (target_logits(images, labels) < target_logits(IMAGES, labels)).all()
+
+
+def test_batching_and_order_change_nothing():
+    expected = attack().images
+    np.testing.assert_array_equal(
+        attack(IMAGES[::-1], TARGETS[::-1], ids=TARGETS[::-1]).images[::-1], expected
+    )
+    assert np.mean(attack(batch_size=4).images == expected) > 0.995
+
+
+@pytest.mark.parametrize("options", [{"epsilon": 0}, {"steps": 0}])
+@pytest.mark.parametrize("images", [PIXELS, IMAGES * np.float32(0.77), PIXELS / 256.3])
+def test_no_budget_or_no_steps_returns_the_input_exactly(images, options):
+    found = attack(images, **options).images
+    assert found.dtype == images.dtype
+    np.testing.assert_array_equal(found, images)
+
+
+def test_the_result_is_like_the_input():
+    floats = attack(jnp.asarray(IMAGES)).images
+    assert isinstance(floats, jax.Array)
+    np.testing.assert_array_equal(attack(PIXELS).images, np.round(255 * floats))
+
+
+class Scaled(parts.Loss):
+    scale: float
+
+    def __call__(self, logits, target):
+        return -self.scale * logits[target]
+
+
+def test_zero_tiny_and_nan_gradients():
+    def run(scale):
+        return attack(
+            method="dtmi", loss=Scaled(scale), precision="float32", record_gradient_norms=True
+        )
+
+    with pytest.warns(UserWarning, match="zero in every step for 7 of 7"):
+        stalled = run(0)
+    assert stalled.stalled.all()
+    np.testing.assert_array_equal(stalled.images, IMAGES)
+
+    usual, saturated = run(1), run(2.0**-90)
+    assert not saturated.stalled.any()
+    assert usual.gradient_norms.shape == (7, 10)
+    np.testing.assert_array_equal(saturated.images, usual.images)
+    np.testing.assert_allclose(saturated.gradient_norms, 2.0**-90 * usual.gradient_norms, rtol=1e-4)
+    with pytest.raises(su_jax.InputError, match="NaN"):
+        run(np.nan)
+
+
+def test_recorded_norms_are_those_of_the_raw_gradient():
+    norms = attack(
+        method="ifgsm", steps=1, precision="float32", record_gradient_norms=True
+    ).gradient_norms
+    gradient = jax.jit(jax.grad(lambda x: tiny.model()(x)[TARGETS, TARGETS].sum()))(IMAGES)
+    np.testing.assert_allclose(
+        norms[:, 0], np.linalg.norm(gradient.reshape(7, -1), axis=1), rtol=1e-4
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"images": (IMAGES - 0.45) / 0.225}, "normalised"),
+        ({"images": 2 * IMAGES - 1}, r"\(images \+ 1\) / 2"),
+        ({"images": 255 * IMAGES}, "divide them by 255"),
+        ({"images": IMAGES.transpose(0, 3, 1, 2)}, "channel-first"),
+        ({"images": IMAGES[0]}, r"image\[None\]"),
+        ({"images": IMAGES[:0]}, "N > 0"),
+        ({"images": IMAGES * np.nan}, "NaN"),
+        ({"images": PIXELS.astype(int)}, "or uint8"),
+        ({"images": [IMAGES[0], IMAGES[1, 1:]]}, "regular shape"),
+        ({"targets": TARGETS - 1}, "image 0 has -1"),
+        ({"targets": TARGETS + 994}, "image 6 has 1000"),
+        ({"targets": TARGETS[:3]}, "each of the 7 images"),
+        ({"targets": TARGETS / 1}, "integers"),
+        ({"labels": TARGETS[::-1]}, r"equals the true label for images \[3\]"),
+        ({"epsilon": 16}, "pass 16/255"),
+        ({"epsilon": -0.1}, "at least 0"),
+        ({"epsilon": "16/255"}, "must be a number"),
+        ({"steps": -1}, "number of steps"),
+        ({"steps": 2.5}, "number of steps"),
+        ({"seed": -1}, "seed"),
+        ({"batch_size": 0}, "batch size"),
+        ({"precision": "half"}, "auto, float32, bfloat16"),
+        ({"method": "su"}, "Unknown method 'su'"),
+        ({"loss": "hinge"}, "Unknown loss"),
+        ({"loss": parts.Logit}, "Unknown loss"),
+        ({"method": su_jax.Method(similarity=parts.FeatureSimilarity())}, "second branch"),
+        ({"method": su_jax.Method(warp=parts.LocalCrop())}, "instance of su_jax.parts.Warp"),
+        ({"method": su_jax.make_method(layer=5)}, "layer5"),
+        ({"pool": IMAGES}, "takes no pool"),
+        ({"method": "dtmi-admix", "images": IMAGES[:1], "targets": [0]}, "pool="),
+    ],
+)
+def test_bad_input_is_named(options, message):
+    with pytest.raises(su_jax.InputError, match=message):
+        attack(**options)

@@ -1,0 +1,107 @@
+"""Tiny networks and datasets. Run as a module, this is `su-jax` with the tiny networks in place."""
+
+import functools
+import os
+import subprocess
+import sys
+import zlib
+from pathlib import Path
+
+import jax.numpy as jnp
+import numpy as np
+from PIL import Image
+
+import su_jax
+from su_jax.models.layers import Conv, Dense, relu
+from su_jax.models.zoo import NETWORKS, _slots
+
+SIDE = 24
+
+
+class TinyNet(su_jax.Classifier):
+    def __init__(self, classes):
+        self.first, self.second = Conv(3, 4, 3, stride=2), Conv(4, 6, 1)
+        self.head = Dense(6 * 16, classes)
+
+    def forward(self, images, tap):
+        x = tap("layer2", relu(tap("layer1", self.first(4 * images - 2))))
+        x = tap("layer4", relu(tap("layer3", self.second(x))))
+        cells = [
+            cell.mean(axis=(1, 2), dtype=jnp.float32)
+            for band in jnp.array_split(x, 4, axis=1)
+            for cell in jnp.array_split(band, 4, axis=2)
+        ]
+        return self.head(jnp.concatenate(cells, axis=1))
+
+
+@functools.cache
+def model(name="resnet50", classes=1000):
+    """Networks of different names are near copies, so that they agree on most clean images."""
+    network = TinyNet(classes)
+    common, own = np.random.default_rng(0), np.random.default_rng(zlib.crc32(name.encode()))
+    for weights in _slots(network).values():
+        shape = weights.shape
+        values = common.normal(size=shape) + 0.01 * own.normal(size=shape)
+        scale = np.prod(shape[:-1]) ** -0.5 if len(shape) > 1 else 0.01
+        weights.set_value(jnp.asarray(scale * values, jnp.float32))
+    network.name, network.weights_sha256 = name, f"tiny-{name}"
+    return network
+
+
+def images(count, seed=0, side=SIDE):
+    blocks = np.random.default_rng(seed).integers(0, 256, (count, 4, 4, 3), np.uint8)
+    return np.stack([Image.fromarray(block).resize((side, side)) for block in blocks])
+
+
+def labels(pixels):
+    return np.asarray(model().compiled_logits(pixels / np.float32(255))).argmax(axis=1)
+
+
+def write_nips(folder, count=7):
+    """Write a dataset whose image `i` has the target `100 + i`."""
+    (folder / "images").mkdir(parents=True)
+    pixels, lines = images(count), ["ImageId,URL,TrueLabel,TargetClass"]
+    for index, (image, label) in enumerate(zip(pixels, labels(pixels), strict=True)):
+        Image.fromarray(image).save(folder / "images" / f"{index:04d}e88.png")
+        lines.append(f"{index:04d}e88,,{label + 1},{101 + index}")
+    (folder / "images.csv").write_text("\n".join(lines) + "\n")
+    return folder
+
+
+def stand_in(set_attribute):
+    from su_jax.cli import process
+    from su_jax.data import dataset
+    from su_jax.models import resolve, zoo
+
+    def load(name):
+        return model(name) if name in NETWORKS else zoo.load_model(name)
+
+    set_attribute(resolve, "load_model", load)
+    set_attribute(su_jax, "load_model", load)
+    set_attribute(dataset, "_KEPT_SIDES", range(SIDE, 513))
+    set_attribute(process, "use_compilation_cache", lambda: None)
+
+
+def spawn(*arguments, **environment):
+    """Start the command as a process of its own."""
+    return subprocess.Popen(
+        [sys.executable, "-m", "tests.tiny", *map(str, arguments)],
+        cwd=Path(__file__).parents[1],
+        env={**os.environ, **environment},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+
+
+def contents(run, patterns=("**/*.png", "predictions.csv")):
+    paths = [path for pattern in patterns for path in Path(run).glob(pattern)]
+    assert paths
+    return {str(path.relative_to(run)): path.read_bytes() for path in paths}
+
+
+if __name__ == "__main__":
+    from su_jax.cli import main
+
+    stand_in(setattr)
+    main()

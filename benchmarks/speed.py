@@ -86,7 +86,17 @@ def tabulate(results: list[dict[str, Any]], title: str) -> Table:
             *(f"{medians[rival] / own:.2f}x" if rival in medians else None for rival in rivals),
         ]
 
-    header = ["Network", "Program", "Precision", "Batch", "Compiled", "ms/pass", "s/image", "vs eager", "vs tuned"]
+    header = [
+        "Network",
+        "Program",
+        "Precision",
+        "Batch",
+        "Compiled",
+        "ms/pass",
+        "s/image",
+        "vs eager",
+        "vs tuned",
+    ]
     return Table(title, header, [row(result) for result in results])
 
 

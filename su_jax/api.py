@@ -80,9 +80,7 @@ def attack(
         model, pixels, targets, labels, ids, pool, make_method(method, loss=loss),
         epsilon=epsilon, seed=seed, targeted=targeted, precision=precision,
     )  # fmt: skip
-    attacker = BatchAttacker(
-        setup, len(pixels), pixels.shape[1:], [steps], batch_size, record_gradient_norms
-    )
+    attacker = BatchAttacker(setup, len(pixels), pixels.shape[1:], [steps], batch_size)
 
     adversarial = np.empty(pixels.shape, np.float32)
     stalled = np.empty(len(pixels), bool)
@@ -92,7 +90,8 @@ def attack(
             rows = slice(first, first + attacker.layout.size)
             outcome = attacker.run(Example(*(field[rows] for field in examples)), tick)
             adversarial[rows], stalled[rows] = outcome.images[steps], outcome.stalled
-            norms.append(outcome.gradient_norms)
+            if record_gradient_norms:
+                norms.append(outcome.gradient_norms)
 
     if stalled.any():
         warnings.warn(

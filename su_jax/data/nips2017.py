@@ -10,6 +10,7 @@ import tensorflow_datasets as tfds
 
 from su_jax.data.classes import wnid_indices
 from su_jax.data.dataset import Dataset
+from su_jax.data.tfds_files import plain_files_for_tensorflow
 from su_jax.errors import InputError
 
 ARCHIVE_URL = "https://github.com/ZhengyuZhao/Targeted-Transfer/archive/2e0b6d0.zip"
@@ -55,7 +56,8 @@ class Nips2017(tfds.core.GeneratorBasedBuilder):
     def _split_generators(self, dl_manager: Any) -> dict[str, Any]:
         folder: str | Path = self._source
         if self._is_remote:
-            unpacked = Path(dl_manager.download_and_extract(self._source))
+            with plain_files_for_tensorflow():
+                unpacked = Path(dl_manager.download_and_extract(self._source))
             if not (found := list(unpacked.glob("*/dataset/images.csv"))):
                 raise InputError(f"{self._source} holds no dataset/images.csv.")
             folder = found[0]

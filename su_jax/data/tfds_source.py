@@ -12,6 +12,7 @@ import tensorflow_datasets as tfds
 from su_jax.data import nips2017
 from su_jax.data.classes import wnid_indices
 from su_jax.data.listing import Item, Listing, shortest_unique
+from su_jax.data.tfds_files import plain_files_for_tensorflow
 from su_jax.errors import InputError
 
 _SPECIFIER = re.compile(r"(?P<name>[^:]+(:[\d*]+\.[\d*]+\.[\d*]+)?)(:(?P<split>.+))?")
@@ -53,10 +54,11 @@ def _open(name: str, split: str | None) -> Any:
     if "image" not in builder.info.features:
         raise InputError(f"tfds:{name} has no 'image' feature.")
     if not builder.is_prepared():
-        builder.download_and_prepare(
-            file_format="array_record",
-            download_config=tfds.download.DownloadConfig(try_download_gcs=False),
-        )
+        with plain_files_for_tensorflow():
+            builder.download_and_prepare(
+                file_format="array_record",
+                download_config=tfds.download.DownloadConfig(try_download_gcs=False),
+            )
     splits = list(builder.info.splits)
     split = split or next((usual for usual in ("validation", "test") if usual in splits), splits[0])
     return builder.as_data_source(split, decoders={"image": tfds.decode.SkipDecoding()})

@@ -12,6 +12,7 @@ from su_jax.driver.draws import Draws, sample
 from su_jax.driver.objective import mean_gradient
 from su_jax.driver.state import Iterate, Setup, State
 from su_jax.parts import Warp
+from su_jax.parts.update import unit_mean_magnitude
 
 
 def advance(state: State, n: int | Array) -> State:
@@ -54,5 +55,7 @@ def step(state: State, draws: Draws) -> State:
 def _update(setup: Setup, image: Array, iterate: Iterate, gradient: Array) -> Iterate:
     change, update_state = setup.method.update.transform().update(gradient, iterate.update_state)
     delta = project(image, iterate.delta + change, setup.epsilon)
-    total = iterate.total_gradient + jnp.abs(gradient).sum()
-    return Iterate(delta, update_state, gradient, total)
+    # Squares of a saturated loss's gradient would underflow, so the norm is taken at unit scale.
+    norm = jnp.abs(gradient).mean() * jnp.linalg.norm(unit_mean_magnitude(gradient).ravel())
+    recent_norms = jnp.append(iterate.recent_norms[1:], norm)
+    return Iterate(delta, update_state, gradient, recent_norms)

@@ -12,6 +12,8 @@ from su_jax.models.base import Classifier
 from su_jax.parts import Example, Method
 from su_jax.pytree import Pytree, static
 
+NORMS_KEPT = 50
+
 
 class Setup(Pytree):
     """All that the images of an attack share."""
@@ -29,7 +31,7 @@ class Iterate(NamedTuple):
     delta: Array
     update_state: optax.OptState
     gradient: Array  # of the last step's objective, before TI and MI
-    total_gradient: Array  # magnitudes summed over all steps: 0 if there never was a gradient
+    recent_norms: Array  # the gradient's L2 norm in the last NORMS_KEPT steps, newest last
 
 
 class State(Pytree):
@@ -51,14 +53,6 @@ class State(Pytree):
         clean = self.examples.image
         return jnp.where(self.step == 0, clean, to_grid(clean, self.delta, self.setup.epsilon))
 
-    @property
-    def gradient_norms(self) -> Array:
-        """The L2 norm of each image's last gradient."""
-        gradients = self.iterates.gradient.reshape(len(self.delta), -1)
-        # Squares of a saturated loss's gradient would underflow without this scaling.
-        scale = jnp.maximum(jnp.abs(gradients).max(axis=1), jnp.finfo(jnp.float32).tiny)
-        return scale * jnp.linalg.norm(gradients / scale[:, None], axis=1)
-
 
 def start(setup: Setup, examples: Example) -> State:
     """Return the state before the first step."""
@@ -70,6 +64,7 @@ def start(setup: Setup, examples: Example) -> State:
 def _first_iterates(method: Method, images: Array) -> Iterate:
     def first(image: Array) -> Iterate:
         zeros = jnp.zeros_like(image)
-        return Iterate(zeros, method.update.transform().init(zeros), zeros, zeros.max())
+        norms = jnp.zeros(NORMS_KEPT, jnp.float32)
+        return Iterate(zeros, method.update.transform().init(zeros), zeros, norms)
 
     return jax.vmap(first)(images)

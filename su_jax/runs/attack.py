@@ -90,7 +90,7 @@ def run_attack(
     pooled = method.with_pool(_pool(dataset)) if method.needs_pool else method
     options: dict[str, Any] = {"seed": seed, "targeted": targeted, "precision": precision}
     setup = prepare_setup(models, pooled, epsilon=epsilon, **options)
-    attacker = BatchAttacker(setup, len(items), shape, stops, batch_size, record_gradient_norms)
+    attacker = BatchAttacker(setup, len(items), shape, stops, batch_size)
     inputs = provenance.describe_inputs(dataset)
     settings = {
         "name": method_name(method),
@@ -139,8 +139,9 @@ def _attacked_batches(
                 to_floats(clean), np.array(targets, np.int32), _labels(batch), numbers
             )
             outcome = attacker.run(examples, tick)
+            kept_steps = None if run.settings["record_gradient_norms"] else 0
             records = [
-                Record(item.id, item.label, target, bool(is_stalled), norms.tolist())
+                Record(item.id, item.label, target, bool(is_stalled), norms[:kept_steps].tolist())
                 for item, target, is_stalled, norms in zip(
                     batch, targets, outcome.stalled, outcome.gradient_norms, strict=True
                 )

@@ -2,10 +2,12 @@ import functools
 import http.server
 import shutil
 import sys
+import tarfile
 import threading
+from pathlib import Path
 
-import numpy as np
 import pytest
+from PIL import Image
 
 from su_jax import Dataset, InputError
 from tests import tiny
@@ -15,7 +17,7 @@ tfds = pytest.importorskip("tensorflow_datasets", reason="TFDS is not installed"
 
 @pytest.fixture(autouse=True)
 def offline_tfds(tmp_path, monkeypatch, tiny_zoo):
-    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "tfds"))
+    monkeypatch.setattr(tfds.core.constants, "DATA_DIR", str(tmp_path / "tfds"))
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     monkeypatch.delenv("SU_JAX_NIPS2017", raising=False)
     visibility = tfds.core.visibility
@@ -40,44 +42,62 @@ def test_the_builder_takes_a_local_copy_and_notices_its_changes(nips, monkeypatc
         Dataset("tfds:nips2017:train")
 
 
-def test_the_builder_downloads_an_archive(tmp_path, monkeypatch, cli):
-    folder = tiny.write_nips(tmp_path / "site" / "repository-2e0b6d0" / "dataset", 3)
-    shutil.make_archive(tmp_path / "pinned", "zip", tmp_path / "site")
+@pytest.fixture
+def serve(tmp_path):
+    """Pack a folder, and return its URL on a loopback server."""
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        url = f"http://127.0.0.1:{server.server_port}/pinned.zip"
-        monkeypatch.setattr("su_jax.data.nips2017.ARCHIVE_URL", url)
-        try:
-            assert loaded("tfds:nips2017") == loaded(folder)
-        finally:
-            server.shutdown()
-    assert "/3 " in cli(
-        "attack", "tfds:nips2017", "--out", tmp_path / "run", "--steps", 1, "--victims", ""
-    )
+
+        def publish(folder, kind):
+            archive = Path(shutil.make_archive(folder, kind, folder.parent, folder.name))
+            return f"http://127.0.0.1:{server.server_port}/{archive.name}"
+
+        yield publish
+        server.shutdown()
 
 
-@pytest.mark.parametrize(
-    ("name", "labels", "expected"),
-    [
-        ("imagenette", [0, 1, 9], [("000000", 0), ("000001", 217), ("000002", 701)]),
-        ("imagenet_v2", [5, 6, -1], [("0/x", 5), ("1/x", 6), ("2/x", None)]),
-    ],
-)
-def test_tfds_own_features_map_to_imagenets_classes(nips, monkeypatch, name, labels, expected):
-    """The real builders' features, filled with local files in place of their downloads."""
-    builder = tfds.builder_cls(name)
+def test_the_builder_downloads_an_archive(tmp_path, monkeypatch, serve, cli):
+    folder = tiny.write_nips(tmp_path / "repository-2e0b6d0" / "dataset", 3)
+    monkeypatch.setattr("su_jax.data.nips2017.ARCHIVE_URL", serve(folder.parent, "zip"))
+    assert loaded("tfds:nips2017") == loaded(folder)
+    options = ("--out", tmp_path / "run", "--steps", 1, "--victims", "")
+    assert "/3 " in cli("attack", "tfds:nips2017", *options)
 
-    def splits(self, dl_manager):
-        files = sorted((nips / "images").iterdir())
-        names = ({"file_name": f"{i}/x.jpeg"} if name == "imagenet_v2" else {} for i in range(3))
-        records = zip(files, labels, names, strict=False)
-        return {"test": enumerate({"image": str(f), "label": c, **n} for f, c, n in records)}
 
-    monkeypatch.setattr(builder, "_split_generators", splits)
-    found = loaded(f"tfds:{name}")
-    by_pixels = {row[3]: row[1] for row in found}  # TFDS shuffles
-    assert [by_pixels[np.asarray(image).tobytes()] for image in tiny.images(3)] == [
-        c for _, c in expected
-    ]
-    assert sorted(row[0] for row in found) == [image_id for image_id, _ in expected]
+def write_jpegs(root, *names):
+    for name, pixels in zip(names, tiny.images(len(names)), strict=True):
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels).save(root / name, "JPEG")
+    return root
+
+
+def builder_module(name):
+    return sys.modules[tfds.builder_cls(name).__module__]
+
+
+def test_imagenettes_ten_classes_become_imagenets(tmp_path, monkeypatch, serve):
+    names = ("train/n01440764/a.JPEG", "val/n02102040/b.JPEG", "val/n03888257/c.JPEG")
+    archive = serve(write_jpegs(tmp_path / "imagenette2", *names), "gztar")
+    (tmp_path / "imagenette2.tar.gz").rename(tmp_path / "imagenette2.tgz")
+    prefix = archive.removesuffix("imagenette2.tar.gz")
+    monkeypatch.setattr(builder_module("imagenette"), "_URL_PREFIX", prefix)
+    assert sorted(row[1] for row in loaded("tfds:imagenette")) == [217, 701]
+
+
+def test_imagenet_v2s_names_keep_their_slash(tmp_path, monkeypatch, serve):
+    module, variant = builder_module("imagenet_v2"), "matched-frequency"
+    root = write_jpegs(tmp_path / module._TAR_TOPDIR[variant], "100/0.jpeg", "2/0.jpeg")
+    monkeypatch.setitem(module._IMAGENET_V2_URLS, variant, serve(root, "gztar"))
+    assert sorted(row[:2] for row in loaded("tfds:imagenet_v2")) == [("100/0", 100), ("2/0", 2)]
+
+
+def test_imagenet2012_from_its_archives_has_no_test_labels(tmp_path):
+    manual = tmp_path / "tfds" / "downloads" / "manual"
+    manual.mkdir(parents=True)
+    for split, stem in (("val", "ILSVRC2012_img_val"), ("test", "ILSVRC2012_img_test")):
+        name = f"ILSVRC2012_{split}_00000001.JPEG"
+        with tarfile.open(manual / f"{stem}.tar", "w") as archive:
+            archive.add(write_jpegs(tmp_path, name) / name, name)
+    assert loaded("tfds:imagenet2012")[0][:2] == ("ILSVRC2012_val_00000001", 65)
+    assert loaded("tfds:imagenet2012:test")[0][1] is None

@@ -14,7 +14,7 @@ generator = np.random.default_rng(0)
 @jax.jit
 def output_and_gradient(layer, x):
     y, pull_back = jax.vjp(layer, x)
-    weights = jnp.cos(jnp.arange(y.size, dtype=jnp.float32)).reshape(y.shape).astype(y.dtype)
+    weights = (2 + jnp.cos(jnp.arange(y.size, dtype=jnp.float32))).reshape(y.shape).astype(y.dtype)
     return y, pull_back(weights)[0]
 
 

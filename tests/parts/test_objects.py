@@ -52,7 +52,7 @@ def test_the_gradient_matches_finite_differences(seed):
     draw = ObjectRendering().sample(jax.random.key(seed), image.shape)
     gradient = jax.grad(lambda x: (render(draw, x) * weights).sum())(image)
     change = render(draw, image + 0.05 * direction) - render(draw, image - 0.05 * direction)
-    assert (gradient * direction).sum() == pytest.approx(
-        (change * weights).sum() / 0.1, rel=1e-3, abs=1e-3
+    assert float((gradient * direction).sum()) == pytest.approx(
+        float((change * weights).sum()) / 0.1, rel=1e-3, abs=1e-3
     )
     assert (gradient != 0).mean() > 0.5

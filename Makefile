@@ -8,7 +8,7 @@ demo: $(VENV)/.installed
 	$(BIN)/su-jax demo
 
 test: $(VENV)/.installed
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 $(ARGS)
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .

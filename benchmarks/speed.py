@@ -16,6 +16,7 @@ from typing import Any
 import jax
 from rich.console import Console
 
+import su_jax
 from benchmarks.contenders import Candidate, Job, su_jax_candidates, torch_candidates
 from su_jax.reports.table import Cell, Table
 
@@ -56,6 +57,7 @@ def measure(job: Job, arguments: argparse.Namespace) -> list[dict[str, Any]]:
         {key: seconds_per_image(candidate, arguments.steps) for key, candidate in chosen.items()}
         for _ in range(arguments.rounds)
     ]
+    passes = su_jax.METHODS["dtmi-su"].passes * arguments.steps
     return [
         {
             "network": job.network,
@@ -64,9 +66,7 @@ def measure(job: Job, arguments: argparse.Namespace) -> list[dict[str, Any]]:
             "batch_size": candidate.batch_size,
             "compiled": candidate.compiled,
             "seconds_per_image": [times[key] for times in rounds],
-            "ms_per_pass": statistics.median(times[key] for times in rounds)
-            * 500
-            / arguments.steps,
+            "ms_per_pass": 1000 * statistics.median(times[key] for times in rounds) / passes,
         }
         for key, candidate in chosen.items()
     ]

@@ -20,4 +20,4 @@ class Pytree:
 
     def replace(self, **changes: Any) -> Self:
         """Return a copy with the named fields changed."""
-        return dataclasses.replace(self, **changes)
+        return dataclasses.replace(self, **changes)  # type: ignore[type-var]

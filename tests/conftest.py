@@ -1,6 +1,8 @@
 import importlib.util
+import os
 
 import hypothesis
+import jax
 import pytest
 
 from tests import reference, tiny
@@ -9,6 +11,13 @@ hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=25, database=None
 )
 hypothesis.settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """Many tests compile the same programs, so they share a cache, as do their subprocesses."""
+    folder = os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(config.cache.mkdir("jax")))
+    jax.config.update("jax_compilation_cache_dir", folder)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
 
 
 def pytest_runtest_setup(item):

@@ -43,7 +43,8 @@ def list_tfds(specifier: str, limit: int | None) -> Listing:
         record = source[index]
         name = record.get("image_id", record.get("file_name", f"{index:06d}"))
         names.append(name.decode() if isinstance(name, bytes) else str(name))
-        classes.append([imagenet_class(int(record.get(key, -1))) for key in ("label", "target")])
+        label, target = (imagenet_class(int(record.get(key, -1))) for key in ("label", "target"))
+        classes.append((label, target))
     # Whole paths, so that an id does not depend on how many images were listed.
     ids = shortest_unique([(name.removesuffix(PurePosixPath(name).suffix), name) for name in names])
     return Listing([Item(ids[i], names[i], partial(read, i), *classes[i]) for i in range(len(ids))])

@@ -54,7 +54,7 @@ class BatchAttacker:
         by_step = np.concatenate(norms, axis=1)
         if not np.isfinite(by_step).all():
             raise InputError("The gradient became NaN or infinite. Check the surrogate and loss.")
-        return Outcome(images, ~by_step.any(axis=1) & (taken > 0), by_step)
+        return Outcome(images, np.logical_and(~by_step.any(axis=1), taken > 0), by_step)
 
     def _start(self, examples: Example) -> State:
         state = start(self._setup, self.layout.split(examples))

@@ -8,8 +8,6 @@ import numpy as np
 
 from su_jax.errors import InputError
 
-AnyArray = np.ndarray | jax.Array
-
 
 def is_traced(value: object) -> bool:
     return isinstance(value, jax.core.Tracer)
@@ -84,7 +82,7 @@ def checked_integers(name: str, value: Any, count: int, limit: int) -> Any:
 def check_epsilon(epsilon: Any) -> None:
     if is_traced(epsilon):
         return
-    if not isinstance(epsilon, Real | AnyArray) or np.ndim(epsilon):
+    if not isinstance(epsilon, Real | np.ndarray | jax.Array) or getattr(epsilon, "ndim", 0):
         raise InputError(f"epsilon must be a number such as 16 / 255, not {epsilon!r}.")
     budget = float(epsilon)
     if not 0 <= budget < 1:

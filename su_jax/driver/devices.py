@@ -22,7 +22,7 @@ _MOST_PASSES = 128
 
 def local_devices() -> list[Any]:
     """This process's devices, or the one that `jax.default_device` names."""
-    chosen = jax.config.jax_default_device
+    chosen = jax.default_device.value
     if chosen is None or isinstance(chosen, str):
         return jax.local_devices(backend=chosen)
     return [chosen]

@@ -1,6 +1,7 @@
 """Users' own JAX models, behind the interface of the ported ones."""
 
 import hashlib
+import types
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
@@ -34,7 +35,7 @@ class Wrapped(Classifier):
         self.leaves = nnx.data([jnp.asarray(leaf) for leaf in leaves])
         self.apply = apply
         self.preprocess = preprocess
-        self.dtype = np.dtype(np.float32)
+        self.dtype: np.dtype = np.dtype(np.float32)
 
     def forward(self, images: Array, tap: Tap) -> Array:
         weights = jax.tree.unflatten(self.structure, self.leaves)
@@ -97,7 +98,9 @@ def _tap_output(submodule: Any, site: str, tap: Tap) -> None:
     def call(self: Any, *arguments: Any, **options: Any) -> Array:
         return tap(site, kind.__call__(self, *arguments, **options))
 
-    submodule.__class__ = type(kind)(kind.__name__, (kind,), {"__call__": call})
+    submodule.__class__ = types.new_class(
+        kind.__name__, (kind,), exec_body=lambda body: body.update(__call__=call)
+    )
 
 
 @dataclass(frozen=True)

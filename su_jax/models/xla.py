@@ -13,7 +13,7 @@ from su_jax.pytree import Pytree, static
 
 def precision(dtype: np.dtype) -> str | None:
     """Keep float32 whole, which GPUs and TPUs do not, unless JAX's own option says otherwise."""
-    is_unset = jax.config.jax_default_matmul_precision is None
+    is_unset = jax.default_matmul_precision.value is None
     return "highest" if is_unset and dtype == jnp.float32 else None
 
 

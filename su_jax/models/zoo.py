@@ -43,7 +43,7 @@ def load_model(name: str | Path, weights_dir: str | Path | None = None) -> Class
     if not path.is_file():
         raise InputError(f"'{name}' is neither a file nor one of {', '.join(NETWORKS)}.")
     model = from_checkpoint(checkpoints_tools.load(path))
-    model.name = path.stem
+    model.name = path.name if path.stem in NETWORKS else path.stem  # it is not the standard one
     return model
 
 

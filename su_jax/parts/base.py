@@ -11,6 +11,9 @@ from su_jax.pytree import Pytree
 Draw = Any
 """Any pytree of arrays: the random choices of one part in one step."""
 
+AnyArray = Any
+"""A NumPy array on its way to the device, and a JAX array by the time that a part sees it."""
+
 NO_LABEL = -1
 POOL_SIZE = 8  # as many images as the authors of SU give Admix
 
@@ -18,17 +21,17 @@ POOL_SIZE = 8  # as many images as the authors of SU give Admix
 class Example(NamedTuple):
     """An image under attack. In a batch, every field has a leading axis."""
 
-    image: Array
-    target: Array  # the class to reach or, in an untargeted attack, to leave
-    label: Array  # the true class, or NO_LABEL
-    id: Array  # with the seed and the step, this decides the image's draws
+    image: AnyArray
+    target: AnyArray  # the class to reach or, in an untargeted attack, to leave
+    label: AnyArray  # the true class, or NO_LABEL
+    id: AnyArray  # with the seed and the step, this decides the image's draws
 
 
 class Pool(NamedTuple):
     """Clean images that a part may mix in, and their classes (or NO_LABEL)."""
 
-    images: Array
-    labels: Array
+    images: AnyArray
+    labels: AnyArray
 
 
 class Branches(NamedTuple):

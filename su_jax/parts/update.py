@@ -1,5 +1,7 @@
 """From a gradient to a change of the perturbation."""
 
+from functools import reduce
+
 import jax.numpy as jnp
 import numpy as np
 import optax
@@ -42,10 +44,10 @@ def smooth(gradient: Array, width: int) -> Array:
     for axis in (0, 1):
         side = gradient.shape[axis]
         padded = jnp.pad(gradient, [(width // 2 * (other == axis),) * 2 for other in range(3)])
-        gradient = sum(
-            weight * lax.slice_in_dim(padded, shift, shift + side, axis=axis)
-            for shift, weight in enumerate(weights)
+        shifts = (
+            lax.slice_in_dim(padded, shift, shift + side, axis=axis) for shift in range(width)
         )
+        gradient = reduce(jnp.add, map(jnp.multiply, weights, shifts))
     return gradient
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from su_jax.errors import InputError, first_few
 from su_jax.reports.table import Cell, Table
+from su_jax.runs.folder import Step
 from su_jax.runs.results import Results, compare
 
 RATE_NOTE = "Cells are k/n, the percentage, and its 95% Wilson interval."
@@ -80,7 +81,7 @@ def _paired_rows(first: Results, second: Results) -> list[Sequence[Cell]]:
     if not shared:
         raise InputError(f"{first.name} and {second.name} share no black-box victim.")
     groups = [(victim, [victim]) for victim in shared] + [("mean", shared)] * (len(shared) > 1)
-    steps = [step for step in first.run.steps if step in second.run.steps]
+    steps: list[Step | None] = [step for step in first.run.steps if step in second.run.steps]
     rows: list[Sequence[Cell]] = []
     for name, victims in groups:
         for step in steps or [None]:

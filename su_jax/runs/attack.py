@@ -25,7 +25,7 @@ from su_jax.parts import Example, Loss, Method, Pool
 from su_jax.parts.base import NO_LABEL, POOL_SIZE
 from su_jax.progress import progress_bar
 from su_jax.runs import provenance
-from su_jax.runs.folder import CLEAN, Record, Run
+from su_jax.runs.folder import CLEAN, Record, Run, Step
 from su_jax.runs.pipeline import Batch, make_scorers, score_and_save, unscored_batches
 from su_jax.runs.preflight import check_clean_accuracy
 from su_jax.runs.targets import choose_target
@@ -147,8 +147,8 @@ def _attacked_batches(
                 )
             ]
             stalled += [record.id for record in records if record.stalled]
-            adversarial = {step: to_bytes(images) for step, images in outcome.images.items()}
-            yield Batch(records, {CLEAN: clean, **adversarial})
+            images: dict[Step, np.ndarray] = {s: to_bytes(x) for s, x in outcome.images.items()}
+            yield Batch(records, {CLEAN: clean, **images})
     if stalled:
         message = (
             f"The gradient was zero in every step for {first_few(stalled)}, which did not move."

@@ -25,7 +25,8 @@ def test_every_option_changes_the_images(cli, nips, tmp_path):
     base = "--limit 1 --steps 6 --victims vgg16 --precision float32 --similarity-weight 5"
     changes = (
         "", "--surrogate densenet121", "--surrogate resnet50,densenet121", "--method tmi-odi-su",
-        "--loss ce", "--steps 5", "--epsilon 4/255", "--step-size 1/255", "--seed 1", "--untargeted",
+        "--loss ce", "--steps 5", "--epsilon 4/255", "--step-size 1/255", "--seed 1",
+        "--untargeted",
         "--similarity-weight 0", "--layer 1", "--crop-area 0.5", "--crop-area-spread 0.5",
         "--region corner", "--region noise", "--target tench", "--target least-likely", "--limit 2",
         "--skip 1", "--size 24x26", "--precision bfloat16",

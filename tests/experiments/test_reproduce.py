@@ -1,4 +1,5 @@
 import csv
+from dataclasses import replace
 
 import pytest
 
@@ -6,7 +7,6 @@ import su_jax
 from su_jax.experiments.published import published_rate
 from tests import tiny
 
-# A network's name is part of its compiled program, so few names keep this quick.
 NETWORKS = "densenet121,vgg16"
 FIGURES = {"scales", "layers", "convergence", "universality", "feature-dominance"}
 
@@ -47,7 +47,7 @@ def test_published_figures_stand_beside_ours_only_where_comparable(tiny_zoo, nip
         data = su_jax.Dataset(nips, limit=1, size=299)
         plan = su_jax.Plan(experiment, data, steps=20, networks=networks, surrogate="densenet121")
         plan.jobs = plan.jobs[:1]
-        plan.experiment = plan.experiment.__class__(**{**vars(plan.experiment), "pairs": ()})
+        plan.experiment = replace(plan.experiment, pairs=())
         plan.run(tmp_path / "out")
         with (tmp_path / "out" / f"{experiment}.csv").open() as file:
             return [row.get("Published") for row in csv.DictReader(file)]

@@ -82,7 +82,7 @@ def checked_integers(name: str, value: Any, count: int, limit: int) -> Any:
 def check_epsilon(epsilon: Any) -> None:
     if is_traced(epsilon):
         return
-    if not isinstance(epsilon, Real | np.ndarray | jax.Array) or getattr(epsilon, "ndim", 0):
+    if not isinstance(epsilon, Real | np.ndarray | jax.Array) or np.asarray(epsilon).ndim:
         raise InputError(f"epsilon must be a number such as 16 / 255, not {epsilon!r}.")
     budget = float(epsilon)
     if not 0 <= budget < 1:

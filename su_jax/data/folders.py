@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from itertools import chain, zip_longest
 from pathlib import Path, PurePosixPath
+from unicodedata import normalize
 
 from su_jax.data.classes import wnid_indices
 from su_jax.data.images import SUFFIXES
@@ -118,15 +119,17 @@ def _labelled(label_file: Path, rows: Sequence[Row]) -> Listing:
     folder = label_file.parent / "images"
     folder = folder if folder.is_dir() else label_file.parent
     present = list(filter(_is_image, _entries(folder)))
-    by_stem = defaultdict(list)
+    # NIPS ids have no extension, and macOS may spell a name's accents otherwise than the table.
+    by_name = defaultdict(list)
     for path in present:
-        by_stem[path.stem].append(path)
+        for name in (path.stem, path.name):
+            by_name[normalize("NFC", name)].append(path)
 
     files, problems = [], []
     for row in rows:
-        # NIPS ids have no extension.
-        matches = [folder / row.name] if _is_image(Path(row.name)) else by_stem[row.name]
-        files.append(matches[0] if matches else folder / f"{row.name}.png")
+        matches = by_name[normalize("NFC", row.name)]
+        has_suffix = Path(row.name).suffix.lower() in SUFFIXES
+        files.append(matches[0] if matches else folder / (row.name + ".png" * (not has_suffix)))
         names = first_few([path.name for path in matches])
         problems.append((f"could be any of {names}",) if len(matches) > 1 else ())
 

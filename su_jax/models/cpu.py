@@ -110,14 +110,7 @@ def _convolve_backward(
 _convolve.defvjp(_convolve_forward, _convolve_backward)
 
 
-class Pool(Pytree):
-    """Max or average pooling."""
-
-    is_max: bool = static()
-    size: int = static()
-    stride: int = static()
-    padding: int = static()
-
+class Pool(xla.Pool):
     def __call__(self, x: Array) -> Array:
         return _pool(self, x.shape, x)
 

@@ -86,10 +86,15 @@ def gradient_norm_curves(runs: Sequence[Results]) -> Figure:
 def gallery(exhibits: Sequence[Exhibit]) -> Figure:
     """Clean image, perturbation and adversarial image. The perturbation is stretched to show."""
     lines = max(caption.count("\n") + 1 for exhibit in exhibits for caption in exhibit.captions)
-    figure = Figure(figsize=(10, (3.3 + 0.17 * lines) * len(exhibits)), layout="constrained")
-    for exhibit, row in zip(
-        exhibits, figure.subplots(len(exhibits), 3, squeeze=False), strict=True
-    ):
+    # Laid out by hand, in inches, because Matplotlib's engines clip tall titles over images.
+    height, width, _ = exhibits[0].clean.shape
+    picture_height, caption_height = 3.2 * min(height / width, 2), 0.25 + 0.16 * lines
+    total = len(exhibits) * (picture_height + caption_height)
+    figure = Figure(figsize=(10, total))
+    spacing = {"left": 0.01, "right": 0.99, "wspace": 0.03, "bottom": 0.05 / total}
+    spacing |= {"top": 1 - caption_height / total, "hspace": caption_height / picture_height}
+    grid = figure.subplots(len(exhibits), 3, squeeze=False, gridspec_kw=spacing)
+    for exhibit, row in zip(exhibits, grid, strict=True):
         delta = exhibit.adversarial.astype(np.float32) - exhibit.clean
         stretched = 0.5 + delta / (2 * max(np.abs(delta).max(), 1))
         pictures = (exhibit.clean, stretched, exhibit.adversarial)

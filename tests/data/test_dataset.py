@@ -36,6 +36,12 @@ def test_the_transferattack_layout(tmp_path):
         assert listed(tmp_path) == [("b", 0, 5), ("a", 7, 0)]
 
 
+def test_accents_match_however_they_are_composed(tmp_path):
+    write(tmp_path, "images/cafe\u0301.png")
+    (tmp_path / "labels.csv").write_text("filename,label\ncaf\u00e9.png,3\n", encoding="utf-8")
+    assert listed(tmp_path)[0][1] == 3
+
+
 def test_class_folders_are_named_not_numbered(tmp_path):
     write(tmp_path, "n02102040/a.JPEG", "100/a.png", "2/b.png", "2/c.png", "2/._b.png")
     assert [row[:2] for row in listed(tmp_path)] == [

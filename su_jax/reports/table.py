@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import rich.box
 import rich.console
@@ -15,7 +16,15 @@ from rich.text import Text
 from su_jax.evaluation.statistics import Difference, Rate
 from su_jax.text import latex_text, markdown_text, printable, spreadsheet_text
 
-Cell = str | int | float | Rate | Difference | None
+WHITE_BOX = " *"
+
+
+class VictimName(NamedTuple):
+    name: str
+    is_white_box: bool
+
+
+Cell = str | int | float | Rate | Difference | VictimName | None
 
 
 @dataclass
@@ -87,7 +96,10 @@ class Table:
 
     def _text_columns(self) -> list[bool]:
         columns = range(len(self.header))
-        return [any(isinstance(row[column], str) for row in self.rows) for column in columns]
+        return [
+            any(isinstance(row[column], str | VictimName) for row in self.rows)
+            for column in columns
+        ]
 
 
 def _text(cell: Cell) -> str:
@@ -100,6 +112,8 @@ def _text(cell: Cell) -> str:
         case Difference():
             low, high = cell.interval
             return f"{100 * cell.share:+.1f} ({100 * low:+.1f}, {100 * high:+.1f})"
+        case VictimName():
+            return cell.name + WHITE_BOX * cell.is_white_box
         case float():
             return (
                 "-"
@@ -119,6 +133,8 @@ def _fields(cell: Cell) -> dict[str, object]:
             counts = {"k": cell.k, "n": cell.n} if isinstance(cell, Rate) else {}
             shares = zip(("percent", "low", "high"), (cell.share, *cell.interval), strict=True)
             return {**counts, **{name: round(100 * share, 3) for name, share in shares}}
+        case VictimName():
+            return {**_fields(cell.name), "white-box": int(cell.is_white_box)}
         case str():
             return {"": spreadsheet_text(printable(cell))}
     return {} if math.isnan(cell) else {"": cell}

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 
 from su_jax.errors import InputError, first_few
-from su_jax.reports.table import Cell, Table
+from su_jax.reports.table import WHITE_BOX, Cell, Table, VictimName
 from su_jax.runs.folder import Step
 from su_jax.runs.results import Results, compare
 
 RATE_NOTE = "Cells are k/n, the percentage, and its 95% Wilson interval."
-WHITE_BOX = " *"
 _WHITE_BOX_NOTE = "A star marks white-box results: the victim is a surrogate."
 
 
@@ -21,7 +20,7 @@ def rates_table(runs: Sequence[Results]) -> Table:
     rows: list[Sequence[Cell]] = [
         (
             results.name,
-            victim + WHITE_BOX * results.white_box[victim],
+            VictimName(victim, results.white_box[victim]),
             step,
             results.rate(victim, step),
             results.rate(victim, step, only_correct=True),

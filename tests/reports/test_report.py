@@ -10,6 +10,7 @@ from rich.console import Console
 import su_jax
 from su_jax.evaluation.statistics import Rate
 from su_jax.reports.table import Table
+from su_jax.reports.tables import rates_table
 
 NASTY = r"=a|b_ *c* [red]<i>&amp; $\x$ 5% #{~^}"
 TABLE = Table("Title", ("Name", "Rate"), [(NASTY, Rate(3, 8)), ("none", Rate(0, 0))])
@@ -42,6 +43,7 @@ def test_a_stored_run_of_format_1_is_counted_right():
     results = su_jax.Results(STORED)
     assert results.white_box == {"resnet50": True, "vgg16": False}
     assert results.rate("vgg16") == (2, 3)
+    assert "\nvgg16,0,2,2,3,66.667," in rates_table([results]).csv()
     assert results.rate("vgg16", 1) == (0, 3)
     assert results.rate("vgg16", only_correct=True) == (1, 2)
 

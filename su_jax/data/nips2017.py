@@ -29,12 +29,17 @@ class Nips2017(tfds.core.GeneratorBasedBuilder):
     def __init__(self, *, source: str | Path | None = None, **options: Any) -> None:
         self._source = str(source or os.environ.get("SU_JAX_NIPS2017") or ARCHIVE_URL)
         self._is_remote = self._source.startswith(("http://", "https://"))
-        # A copy may be partial or edited, so each is prepared apart, under its own digest.
-        identity = hashlib.sha256(self._source.encode() if self._is_remote else b"")
+        if self._source != ARCHIVE_URL:
+            # A copy may be partial or edited, so each is prepared apart, under its own digest.
+            root = Path(options.get("data_dir") or tfds.core.constants.DATA_DIR)
+            options["data_dir"] = root / "nips2017_copies" / self._digest()
+        super().__init__(**{"file_format": "array_record", **options})
+
+    def _digest(self) -> str:
+        digest = hashlib.sha256(self._source.encode() if self._is_remote else b"")
         for item in () if self._is_remote else _checked(self._source).items:
-            identity.update(f"{item.id} {item.label} {item.target}".encode() + item.read())
-        config = tfds.core.BuilderConfig(name=f"from_{identity.hexdigest()[:12]}")
-        super().__init__(**{"file_format": "array_record", **options, "config": config})
+            digest.update(f"{item.id} {item.label} {item.target}".encode() + item.read())
+        return digest.hexdigest()[:12]
 
     def _info(self) -> Any:
         classes = list(wnid_indices())

@@ -1,1 +1,6 @@
-"""Timing su_jax beside PyTorch."""
+"""Timing su_jax, alone and beside PyTorch."""
+
+import os
+
+# JAX would otherwise reserve most of a GPU's memory, and leave too little for PyTorch or a command.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")

@@ -1,6 +1,6 @@
 """The programs that are timed, each in the configurations that might be its fastest."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 import su_jax
+from benchmarks.timing import Candidate, random_images
 from checkpoints_tools.convert import read_state_dict
 from checkpoints_tools.fetch import fetch
 from su_jax.models import torch_twin
@@ -22,31 +23,21 @@ class Job:
     batch_sizes: Sequence[int]
 
     def inputs(self, count: int) -> tuple[np.ndarray, np.ndarray]:
-        generator = np.random.default_rng(0)
-        images = generator.random((count, self.size, self.size, 3), np.float32)
-        return images, generator.integers(1000, size=count)
-
-
-@dataclass(frozen=True)
-class Candidate:
-    batch_size: int
-    run: Callable[[int], object]  # attacks one batch for so many steps, and waits for the result
-    compiled: bool = False
+        return random_images(count, self.size, self.size)
 
 
 def su_jax_candidates(job: Job, precision: str) -> Iterator[Candidate]:
     model = (su_jax.random_model if job.random_weights else su_jax.load_model)(job.network)
 
-    def run(state: su_jax.State, steps: int) -> object:
+    def run(images: np.ndarray, targets: np.ndarray, steps: int) -> object:
         # PyTorch's float32 convolutions use TF32 on a GPU by default, so ours do too.
-        with jax.default_matmul_precision(
-            "tensorfloat32" if jax.default_backend() == "gpu" else None
-        ):
-            return su_jax.advance(state, steps).images.block_until_ready()
+        matmul = "tensorfloat32" if jax.default_backend() == "gpu" else None
+        with jax.default_matmul_precision(matmul), jax.default_device(jax.local_devices()[0]):
+            options: dict[str, Any] = {"precision": precision, "batch_size": len(images)}
+            return su_jax.attack(model, images, targets, steps=steps, **options)
 
     for count in job.batch_sizes:
-        state = su_jax.init(model, *job.inputs(count), "dtmi-su", precision=precision)
-        yield Candidate(count, partial(run, state), compiled=True)
+        yield Candidate(count, partial(run, *job.inputs(count)), compiled=True)
 
 
 def torch_candidates(

@@ -7,8 +7,7 @@ import os
 import platform
 import statistics
 import sys
-import time
-from collections.abc import Iterable
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -17,25 +16,11 @@ import jax
 from rich.console import Console
 
 import su_jax
-from benchmarks.contenders import Candidate, Job, su_jax_candidates, torch_candidates
+from benchmarks.contenders import Job, su_jax_candidates, torch_candidates
+from benchmarks.timing import fastest, on_cpu, take_turns
 from su_jax.reports.table import Cell, Table
 
 EAGER = "PyTorch eager"
-_TRIAL_STEPS = 10  # a whole cycle of DI's coin
-
-
-def seconds_per_image(candidate: Candidate, steps: int) -> float:
-    start = time.perf_counter()
-    candidate.run(steps)
-    return (time.perf_counter() - start) / candidate.batch_size
-
-
-def fastest(candidates: Iterable[Candidate], warm_up_steps: int) -> Candidate:
-    def trial(candidate: Candidate) -> float:
-        candidate.run(warm_up_steps)
-        return seconds_per_image(candidate, _TRIAL_STEPS)
-
-    return min(candidates, key=trial)
 
 
 def measure(job: Job, arguments: argparse.Namespace) -> list[dict[str, Any]]:
@@ -50,13 +35,9 @@ def measure(job: Job, arguments: argparse.Namespace) -> list[dict[str, Any]]:
     chosen = {}
     for key, candidates in entrants.items():
         print(f"{job.network}: trying {' '.join(key)}", file=sys.stderr)
-        # Two steps meet both image sizes. CUDA graphs record only after a few calls of each.
-        chosen[key] = fastest(candidates, 2 if jax.default_backend() == "cpu" else _TRIAL_STEPS)
-    # Taking turns spreads a noisy machine's slow spells over all the programs.
-    rounds = [
-        {key: seconds_per_image(candidate, arguments.steps) for key, candidate in chosen.items()}
-        for _ in range(arguments.rounds)
-    ]
+        chosen[key] = fastest(candidates)
+    timers = {key: partial(c.seconds_per_image, arguments.steps) for key, c in chosen.items()}
+    times = take_turns(timers, arguments.rounds)
     passes = su_jax.METHODS["dtmi-su"].passes * arguments.steps
     return [
         {
@@ -65,8 +46,8 @@ def measure(job: Job, arguments: argparse.Namespace) -> list[dict[str, Any]]:
             "precision": key[1],
             "batch_size": candidate.batch_size,
             "compiled": candidate.compiled,
-            "seconds_per_image": [times[key] for times in rounds],
-            "ms_per_pass": 1000 * statistics.median(times[key] for times in rounds) / passes,
+            "seconds_per_image": times[key],
+            "ms_per_pass": 1000 * statistics.median(times[key]) / passes,
         }
         for key, candidate in chosen.items()
     ]
@@ -101,13 +82,12 @@ def tabulate(results: list[dict[str, Any]], title: str) -> Table:
 
 
 def parse_arguments(given: list[str] | None) -> argparse.Namespace:
-    on_cpu = jax.default_backend() == "cpu"
     parser = argparse.ArgumentParser("python -m benchmarks.speed", description=__doc__)
     add, switch = parser.add_argument, argparse.BooleanOptionalAction
     add("--networks", nargs="+", default=["resnet50"])
     add("--precisions", nargs="+", default=["bfloat16", "float32"])
-    add("--batch-sizes", nargs="+", type=int, default=[1, 2] if on_cpu else [32, 64])
-    add("--steps", type=int, default=20 if on_cpu else 300)
+    add("--batch-sizes", nargs="+", type=int, default=[1, 2] if on_cpu() else [32, 64])
+    add("--steps", type=int, default=20 if on_cpu() else 300)
     add("--rounds", type=int, default=3)
     add("--size", type=int, default=299)
     add("--random-weights", action="store_true", help="download nothing")
@@ -123,8 +103,6 @@ def parse_arguments(given: list[str] | None) -> argparse.Namespace:
 
 
 def main(given: list[str] | None = None) -> None:
-    # JAX would otherwise reserve most of a GPU's memory, and leave PyTorch too little.
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     arguments = parse_arguments(given)
     packages = ["jax", "flax", *(["torch", "torchvision"] if arguments.baselines else [])]
     record: dict[str, Any] = {

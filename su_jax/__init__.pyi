@@ -13,6 +13,7 @@ from .evaluation.universality import universality as universality
 from .evaluation.verification import verify as verify
 from .experiments.catalogue import EXPERIMENTS as EXPERIMENTS
 from .experiments.plan import Plan as Plan
+from .methods import LOSSES as LOSSES
 from .methods import METHODS as METHODS
 from .methods import make_method as make_method
 from .methods import with_su as with_su

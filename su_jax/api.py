@@ -13,7 +13,8 @@ from jax.typing import ArrayLike
 from su_jax.driver import checks
 from su_jax.driver.batches import BatchAttacker
 from su_jax.driver.budget import to_bytes, to_floats
-from su_jax.driver.prepare import count_classes, prepare_examples, prepare_setup
+from su_jax.driver.fit import check_labels, count_classes
+from su_jax.driver.prepare import prepare_examples, prepare_setup, with_default_pool
 from su_jax.driver.state import Setup, State, start
 from su_jax.errors import InputError
 from su_jax.methods import make_method
@@ -61,14 +62,14 @@ def attack(
         images: [N, H, W, 3] floats in [0, 1], or uint8.
         targets: A 0-based class for each image. With `targeted=False`, the class to leave.
         method: A name from `METHODS`, or a `Method`.
-        loss: `logit`, `ce` or a `Loss`. The default is the method's own: `logit` for a name.
+        loss: A name from `LOSSES`, or a `Loss`. The default is the method's own.
         steps: How many steps to take.
         epsilon: How far a pixel may move, where white is 1.
         seed: With the step and an image's id, this decides all of that image's draws.
         targeted: Whether to reach `targets` or to leave them.
         labels: The true classes, if known. A target equal to its label is refused.
         ids: An integer for each image, by default its position.
-        pool: Clean images for Admix to mix in, by default the eight with the lowest ids.
+        pool: Clean images for Admix or CFM to mix in, by default the eight with the lowest ids.
         precision: `auto`, `float32` or `bfloat16`, for the surrogates' passes only.
         batch_size: Images on each device at a time, by default chosen for the device.
         record_gradient_norms: Whether to fill `Result.gradient_norms`.
@@ -151,25 +152,26 @@ def _prepare(
     examples = prepare_examples(
         images, targets, labels, ids, classes=classes, targeted=options["targeted"]
     )
-    if method.needs_pool:
-        method = method.with_pool(_pool(pool, examples))
+    check_labels(method, all_known=labels is not None, targeted=options["targeted"])
+    if method.awaiting_pool:
+        method = _with_pool(method, pool, examples)
     elif pool is not None:
         raise InputError("This method mixes in no other images, so it takes no pool.")
     return prepare_setup(surrogates, method, **options), examples
 
 
-def _pool(given: Any, examples: Example) -> Pool:
+def _with_pool(method: Method, given: Any, examples: Example) -> Method:
     if given is None:
-        if len(examples.image) < 2:
-            raise InputError("Admix mixes in other images. Pass more images, or some as pool=.")
-        first = jnp.argsort(examples.id)[:POOL_SIZE]
-        return Pool(examples.image[first], examples.label[first])
+        if checks.is_traced(examples.id):
+            examples = jax.tree.map(jnp.asarray, examples)
+        first = examples.id.argsort(stable=True)[:POOL_SIZE]
+        return with_default_pool(method, examples.image[first], examples.label[first])
     images = to_floats(checks.checked_images(given, "The pool's images"))
     if images.shape[1:] != examples.image.shape[1:]:
         raise InputError(
             f"The pool's images are {images.shape[1:]}, but need to be {examples.image.shape[1:]}."
         )
-    return Pool(jnp.asarray(images), jnp.full(len(images), NO_LABEL, jnp.int32))
+    return method.with_pool(Pool(jnp.asarray(images), jnp.full(len(images), NO_LABEL, jnp.int32)))
 
 
 def _like(pixels: np.ndarray, adversarial: np.ndarray) -> np.ndarray:

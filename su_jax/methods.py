@@ -17,19 +17,41 @@ def with_su(method: Method) -> Method:
 
 
 _DTMI = Method(warp=parts.DiverseInputs())
+_RDI = Method(warp=parts.ResizedDiverseInputs())
 _BASELINES = {
     "dtmi": _DTMI,
     "dtmi-si": _DTMI.replace(views=(parts.ScaleCopies(),)),
     "dtmi-admix": _DTMI.replace(views=(parts.Admix(), parts.ScaleCopies())),
     "dtmi-emi": _DTMI.replace(lookahead=parts.EnhancedMomentum()),
     "tmi-odi": Method(warp=parts.ObjectRendering()),
+    "dtmi-ni": _DTMI.replace(lookahead=parts.Nesterov()),
+    "dtmi-vt": _DTMI.replace(lookahead=parts.VarianceTuning()),
+    "tmi-rdi": _RDI,
+    "cfm": _RDI.replace(mixup=parts.FeatureMixup()),
+    "ftm": _RDI.replace(mixup=parts.FeatureMixup(tuned=True)),
+    "s4st": Method(warp=parts.BlockZoom(), loss=parts.Margin()),
+    "everywhere": Method(views=(parts.Everywhere(),)),
+    "strong": Method(
+        warp=parts.RandomWindow(),
+        backward=parts.SoftGradient(),
+        loss=parts.Lead(),
+        lookahead=parts.Repeats(2),
+        update=parts.DecayingUpdate(),
+    ),
 }
 METHODS = {
     "ifgsm": Method(update=parts.Update(momentum=0.0, smoothing=1)),
     **_BASELINES,
     **{f"{name}-su": with_su(method) for name, method in _BASELINES.items()},
 }
-LOSSES = {"logit": parts.Logit(), "ce": parts.CrossEntropy()}
+LOSSES = {
+    "logit": parts.Logit(),
+    "ce": parts.CrossEntropy(),
+    "margin": parts.Margin(),
+    "temperature": parts.Temperature(),
+    "po-trip": parts.PoincareTriplet(),
+    "lead": parts.Lead(),
+}
 
 
 def make_method(
@@ -47,7 +69,7 @@ def make_method(
 
     Args:
         method: A name from `METHODS`, or a method to start from.
-        loss: `logit`, `ce` or a `Loss`.
+        loss: A name from `LOSSES`, or a `Loss`.
         step_size: How far each pixel moves in a step, where white is 1.
         similarity_weight: SU's lambda. With 0, the local view stays and the similarity goes.
         layer: The feature layer that SU compares, from 1 to 4.
@@ -81,8 +103,10 @@ def method_name(method: Method) -> str:
 
 def _outline(method: Method) -> list[object]:
     """Which parts a method has, whatever their settings."""
-    optional = (*method.views, method.warp, method.similarity, method.lookahead, method.update)
-    return [*map(type, optional), method.update.smoothing > 1, method.update.momentum > 0]
+    inner = (method.mixup, method.backward, method.similarity)
+    kinds = map(type, (*method.views, method.warp, *inner, method.lookahead, method.update))
+    is_tuned = method.mixup and method.mixup.tuned
+    return [*kinds, is_tuned, method.update.smoothing > 1, method.update.momentum > 0]
 
 
 def _with_crop(method: Method, changes: dict[str, Any]) -> Method:

@@ -16,6 +16,10 @@ def attack(images=IMAGES, targets=TARGETS, model=None, **options):
     return su_jax.attack(model or tiny.model(), images, targets, **{"steps": 10, **options})
 
 
+def mean_colour(images):
+    return jnp.tile(images.mean(axis=(1, 2)), 3) * jnp.arange(9)
+
+
 def target_logits(images, targets=TARGETS):
     return np.asarray(tiny.model().compiled_logits(images))[np.arange(len(targets)), targets]
 
@@ -30,6 +34,7 @@ def test_every_method_raises_the_target_within_the_budget_on_an_ensemble(method)
 
 def test_methods_cost_the_papers_passes():
     passes = {"ifgsm": 1, "dtmi-su": 2, "dtmi-si": 5, "dtmi-admix-su": 30, "dtmi-emi-su": 22}
+    passes |= {"dtmi-ni": 1, "dtmi-vt": 6, "ftm": 1, "everywhere": 10, "strong": 2}
     assert {name: su_jax.METHODS[name].passes for name in passes} == passes
 
 
@@ -44,7 +49,8 @@ def test_batching_and_order_change_nothing():
     np.testing.assert_array_equal(
         attack(IMAGES[::-1], TARGETS[::-1], ids=TARGETS[::-1]).images[::-1], expected
     )
-    assert np.mean(attack(batch_size=4).images == expected) > 0.995
+    for size in (1, 4):
+        assert np.mean(attack(batch_size=size).images == expected) > 0.995
 
 
 @pytest.mark.parametrize("options", [{"epsilon": 0}, {"steps": 0}])
@@ -129,6 +135,10 @@ def test_recorded_norms_are_those_of_the_raw_gradient():
         ({"method": su_jax.Method(similarity=parts.FeatureSimilarity())}, "second branch"),
         ({"method": su_jax.Method(warp=parts.LocalCrop())}, "instance of su_jax.parts.Warp"),
         ({"method": su_jax.make_method(layer=5)}, "layer5"),
+        ({"loss": "po-trip"}, "a label for every image"),
+        ({"loss": "po-trip", "labels": TARGETS, "targeted": False}, "needs a targeted attack"),
+        ({"method": su_jax.METHODS["cfm"].replace(warp=parts.DiverseInputs())}, "at one size"),
+        ({"method": "cfm", "model": su_jax.wrap(mean_colour)}, r"replace\(mixup=None\)"),
         ({"pool": IMAGES}, "takes no pool"),
         ({"method": "dtmi-admix", "images": IMAGES[:1], "targets": [0]}, "pool="),
     ],

@@ -1,13 +1,18 @@
 import json
+import sys
+import time
 
 import numpy as np
 import pytest
 
+import su_jax
+from benchmarks import accelerator, survey, transfer
+from benchmarks.limits import Work, pass_work
+from tests import tiny
 from tests.reference import RECORDED, photograph
 
-pytestmark = pytest.mark.torch
 
-
+@pytest.mark.torch
 @pytest.mark.reference
 @pytest.mark.parametrize("tuned", [False, True])
 def test_the_baselines_take_the_authors_steps(tuned):
@@ -39,6 +44,7 @@ def test_the_baselines_take_the_authors_steps(tuned):
     assert np.mean((255 * delta[0].permute(1, 2, 0)).round().numpy() == expected) > 0.95
 
 
+@pytest.mark.torch
 def test_the_benchmark_runs_offline_and_writes_every_program(tmp_path, capsys):
     from benchmarks.speed import main
 
@@ -47,3 +53,39 @@ def test_the_benchmark_runs_offline_and_writes_every_program(tmp_path, capsys):
     results = json.loads((tmp_path / "out.json").read_text())["results"]
     assert [result["program"] for result in results] == ["su_jax", "PyTorch eager", "PyTorch tuned"]
     assert "vs tuned" in capsys.readouterr().out
+
+
+def test_a_pass_of_resnet50_has_its_known_cost():
+    model = su_jax.random_model("resnet50")
+    # Torchvision lists 4.089 billion multiply-adds for a forward pass at 224 px.
+    work = pass_work(model, su_jax.METHODS["ifgsm"], (224, 224, 3), "float32")
+    assert work.operations == pytest.approx(4 * 4.089e9, rel=1e-3)
+
+
+def test_the_survey_writes_a_row_for_every_job(tmp_path, monkeypatch):
+    monkeypatch.setattr(survey, "model_named", tiny.model)
+    monkeypatch.setattr(survey, "limits_at", lambda precision: Work(1e9, 1e9))
+    sections = {"networks": 3, "methods": 1, "scaling": 2, "scoring": 2}
+    options = "--networks resnet50 vgg16 --methods strong --size 24 --passes 2 --rounds 1"
+    survey.main([*options.split(), "--sections", *sections, "--out", str(tmp_path)])
+    lines = {name: (tmp_path / f"{name}.csv").read_text().splitlines() for name in sections}
+    assert {name: len(lines[name]) - 1 for name in lines} == sections
+
+
+def test_a_stage_that_overruns_or_fails_is_reported():
+    assert accelerator.run_for(0.5, time.sleep, 600) == "out of time"
+    assert accelerator.run_for(60, sys.exit, 3) == "failed"
+    assert accelerator.run_for(60, time.sleep, 0) == "done"
+
+
+def test_runs_are_compared_on_shared_images_at_no_more_passes(cli, nips, tmp_path):
+    for method, options in (("dtmi-su", ("--eval-at", 1)), ("dtmi", ("--limit", 3))):
+        fixed = ("--steps", 3, "--victims", "vgg16", "--out", tmp_path / method)
+        cli("attack", nips, "--method", method, *fixed, *options)
+    (tmp_path / "ms.csv").write_text("Job,ms a pass\ndtmi-su,500\ndtmi,2000\n")
+    files = [tmp_path / "dtmi-su", tmp_path / "dtmi", "--timings", tmp_path / "ms.csv"]
+    transfer.main([*map(str, files), "--out", str(tmp_path)])
+    lines = (tmp_path / "transfer.csv").read_text().splitlines()[1:]
+    costs = [line.split(",")[:3] for line in lines]
+    assert costs == [["dtmi-su", "2", "1.0"], ["dtmi-su", "6", "3.0"], ["dtmi", "3", "6.0"]]
+    assert "on 3 images" in (tmp_path / "transfer.md").read_text()

@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 import su_jax
-from su_jax.models.layers import Conv, Dense, relu
+from su_jax.models.layers import Conv, Dense, Relu, adaptive_average_pool
 from su_jax.models.zoo import NETWORKS, _slots
 
 SIDE = 24
@@ -20,18 +20,18 @@ SIDE = 24
 
 class TinyNet(su_jax.Classifier):
     def __init__(self, classes):
-        self.first, self.second = Conv(3, 4, 3, stride=2), Conv(4, 6, 1)
+        self.first, self.second = Conv(3, 4, 3, stride=2), Conv(4, 6, 3, stride=2)
+        self.relu = Relu()
         self.head = Dense(6 * 16, classes)
 
     def forward(self, images, tap):
-        x = tap("layer2", relu(tap("layer1", self.first(4 * images - 2))))
-        x = tap("layer4", relu(tap("layer3", self.second(x))))
-        cells = [
-            cell.mean(axis=(1, 2), dtype=jnp.float32)
-            for band in jnp.array_split(x, 4, axis=1)
-            for cell in jnp.array_split(band, 4, axis=2)
-        ]
-        return self.head(jnp.concatenate(cells, axis=1))
+        x = tap("layer2", self.relu(tap("layer1", self.first(4 * images - 2))))
+        x = tap("layer4", self.relu(tap("layer3", self.second(x))))
+        return self.head(cell_means(x))
+
+
+def cell_means(x):
+    return adaptive_average_pool(x, 4).reshape(len(x), -1)
 
 
 @functools.cache

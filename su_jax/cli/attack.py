@@ -28,14 +28,22 @@ def attack(
     method: Annotated[
         str,
         Option(
-            help="ifgsm; or dtmi, dtmi-si, dtmi-admix, dtmi-emi or tmi-odi, with or without -su."
+            help="ifgsm; or, with or without -su: dtmi, dtmi-si, dtmi-admix, dtmi-emi, dtmi-ni, "
+            "dtmi-vt, tmi-odi, tmi-rdi, cfm, ftm, s4st, everywhere, strong."
         ),
     ] = "dtmi-su",
-    loss: Annotated[str, Option(help="logit or ce.")] = "logit",
+    loss: Annotated[
+        str | None,
+        Option(
+            help="logit, ce, margin, temperature, po-trip or lead.", show_default="the method's own"
+        ),
+    ] = None,
     steps: options.Steps = 300,
     eval_at: Annotated[str, Option(help="Earlier steps to save and score, such as 20,100.")] = "",
     epsilon: options.Epsilon = "16/255",
-    step_size: Annotated[str, Option(help="How far a pixel moves in a step.")] = "2/255",
+    step_size: Annotated[
+        str | None, Option(help="How far a pixel moves in a step.", show_default="the method's own")
+    ] = None,
     seed: options.Seed = 0,
     untargeted: options.Untargeted = False,
     gradient_norms: Annotated[
@@ -96,7 +104,7 @@ def attack(
     recipe = su_jax.make_method(
         method,
         loss=loss,
-        step_size=options.fraction("--step-size", step_size),
+        step_size=None if step_size is None else options.fraction("--step-size", step_size),
         similarity_weight=similarity_weight,
         layer=layer,
         crop_area=crop_area,

@@ -1,16 +1,17 @@
 """Doing file work on threads, a bounded distance ahead of its consumer."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from typing import TypeVar
 
+from su_jax.driver.devices import usable_cores
+
 T = TypeVar("T")
 U = TypeVar("U")
 
-THREADS = min(16, os.cpu_count() or 1)
+THREADS = min(16, usable_cores())
 
 
 def map_ahead(function: Callable[[T], U], inputs: Iterable[T], ahead: int = 0) -> Iterator[U]:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from su_jax.driver.devices import Layout
-from su_jax.driver.loop import advance
+from su_jax.driver.layout import Layout, joined
+from su_jax.driver.loop import loop
 from su_jax.driver.state import NORMS_KEPT, Setup, State, start
 from su_jax.errors import InputError
 from su_jax.parts import Example
@@ -40,16 +40,18 @@ class BatchAttacker:
     def run(self, examples: Example, tick: Tick) -> Outcome:
         """Attack at most `layout.size` images."""
         count = len(examples.image)
-        state = self._start(examples)
+        states = [self._start(lane) for lane in self.layout.split(examples)]
         images, norms, taken = {}, [np.empty((count, 0), np.float32)], 0
         for stop in self._stops:
             while taken < stop:
                 steps = min(self._stride, stop - taken)
-                state = advance(state, steps)
+                changes = self.layout.run(loop, [(state, np.int32(steps)) for state in states])
+                states = [state.replace(**new) for state, new in zip(states, changes, strict=True)]
                 taken += steps
-                norms.append(np.asarray(state.iterates.recent_norms)[:count, -steps:])
+                recent_norms = joined([state.iterates.recent_norms for state in states], count)
+                norms.append(recent_norms[:, -steps:])
                 tick(count * steps / self._stops[-1])
-            images[stop] = np.asarray(state.images)[:count]
+            images[stop] = joined([state.images for state in states], count)
 
         by_step = np.concatenate(norms, axis=1)
         if not np.isfinite(by_step).all():
@@ -57,7 +59,7 @@ class BatchAttacker:
         return Outcome(images, np.logical_and(~by_step.any(axis=1), taken > 0), by_step)
 
     def _start(self, examples: Example) -> State:
-        state = start(self._setup, self.layout.split(examples))
+        state = start(self._setup, examples)
         # Placed as the loop will return them, or its second call would compile again.
         return state.replace(
             iterates=self.layout.shard(state.iterates), step=self.layout.replicate(state.step)

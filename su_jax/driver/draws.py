@@ -16,6 +16,8 @@ _COIN_PERIOD = 10
 class PartDraws(NamedTuple):
     views: tuple[Draw, ...]  # one for each view
     warps: tuple[Draw, ...]  # one for each surrogate
+    blends: tuple[Draw, ...] = ()  # likewise, if there is a mixup
+    lookahead: Draw = None
 
 
 class Draws(NamedTuple):
@@ -53,8 +55,8 @@ def coin(key: Array, step: Array, share: float) -> Array:
 
 def _sample_parts(setup: Setup, key: Array, example: Example) -> PartDraws:
     # The warp has its own key, so that it draws alike with and without SU's view.
-    warp_key, views_key = jax.random.split(key)
-    warp = setup.method.warp
+    warp_key, views_key, blends_key, lookahead_key = jax.random.split(key, 4)
+    warp, mixup, lookahead = setup.method.warp, setup.method.mixup, setup.method.lookahead
     views = tuple(
         view.sample(jax.random.fold_in(views_key, index), example)
         for index, view in enumerate(setup.method.views)
@@ -63,4 +65,10 @@ def _sample_parts(setup: Setup, key: Array, example: Example) -> PartDraws:
         warp.sample(jax.random.fold_in(warp_key, index), example.image.shape) if warp else None
         for index in range(len(setup.surrogates))
     )
-    return PartDraws(views, warps)
+    blends = tuple(
+        mixup.sample(jax.random.fold_in(blends_key, index), clean)
+        for index, clean in enumerate(setup.clean_outputs)
+        if mixup
+    )
+    ahead = lookahead.sample(lookahead_key, example.image.shape) if lookahead else None
+    return PartDraws(views, warps, blends, ahead)

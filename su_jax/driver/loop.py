@@ -1,15 +1,17 @@
 """The step, and the compiled loop over it."""
 
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import optax
 from jax import Array, lax
 
 from su_jax.driver.budget import project
 from su_jax.driver.checks import require_count
 from su_jax.driver.draws import Draws, sample
-from su_jax.driver.objective import mean_gradient
+from su_jax.driver.objective import Gradients, mean_gradients
 from su_jax.driver.state import Iterate, Setup, State
 from su_jax.parts import Warp
 from su_jax.parts.update import unit_mean_magnitude
@@ -19,27 +21,28 @@ def advance(state: State, n: int | Array) -> State:
     """Take `n` more steps. Pure, and compiled once whatever `n` is."""
     if not isinstance(n, jax.Array):
         require_count("The number of steps", n, minimum=0)
-    # Returning only what changes spares a copy of the weights.
-    iterates, count = _loop(state, jnp.asarray(n, jnp.int32))
-    return state.replace(iterates=iterates, step=count)
+    return state.replace(**loop(state, jnp.asarray(n, jnp.int32)))
 
 
 @jax.jit
-def _loop(state: State, n: Array) -> tuple[Iterate, Array]:
+def loop(state: State, n: Array) -> dict[str, Any]:
+    """Return only the fields that change, which spares a copy of the weights."""
+
     def body(count: Array, iterates: Iterate) -> Iterate:
         current = state.replace(iterates=iterates, step=count)
         return step(current, sample(current)).iterates
 
-    return lax.fori_loop(state.step, state.step + n, body, state.iterates), state.step + n
+    end = state.step + n
+    return {"iterates": lax.fori_loop(state.step, end, body, state.iterates), "step": end}
 
 
 def step(state: State, draws: Draws) -> State:
     """Take one step with the given draws."""
     setup, warp = state.setup, state.setup.method.warp
 
-    def gradients_under(warp: Warp | None) -> Array:
-        gradient = partial(mean_gradient, setup, warp)
-        return jax.vmap(gradient)(state.examples, state.iterates, draws.parts)
+    def gradients_under(warp: Warp | None) -> Gradients:
+        of_image = partial(mean_gradients, setup, warp)
+        return jax.vmap(of_image)(state.examples, state.iterates, draws.parts)
 
     if warp is None or warp.share_of_steps is None:
         gradients = gradients_under(warp)
@@ -52,10 +55,14 @@ def step(state: State, draws: Draws) -> State:
     return state.replace(iterates=iterates, step=state.step + 1)
 
 
-def _update(setup: Setup, image: Array, iterate: Iterate, gradient: Array) -> Iterate:
+def _update(setup: Setup, image: Array, iterate: Iterate, gradients: Gradients) -> Iterate:
+    gradient, memory = gradients.delta, iterate.memory
+    if lookahead := setup.method.lookahead:
+        gradient, memory = lookahead.combine(gradients.delta_in_first_round, gradient, memory)
     change, update_state = setup.method.update.transform().update(gradient, iterate.update_state)
     delta = project(image, iterate.delta + change, setup.epsilon)
     # Squares of a saturated loss's gradient would underflow, so the norm is taken at unit scale.
     norm = jnp.abs(gradient).mean() * jnp.linalg.norm(unit_mean_magnitude(gradient).ravel())
     recent_norms = jnp.append(iterate.recent_norms[1:], norm)
-    return Iterate(delta, update_state, gradient, recent_norms)
+    tensors = optax.tree.add(iterate.tensors, gradients.tensors)  # uphill, against the attack
+    return Iterate(delta, update_state, gradient, recent_norms, memory, tensors)

@@ -11,11 +11,13 @@ import numpy as np
 
 from su_jax.driver import checks, devices
 from su_jax.driver.budget import to_floats
+from su_jax.driver.fit import warped_shape
 from su_jax.driver.state import Setup
 from su_jax.errors import InputError
 from su_jax.models.base import Classifier
-from su_jax.parts import Example, Method
+from su_jax.parts import Example, Method, Pool
 from su_jax.parts.base import NO_LABEL
+from su_jax.parts.mixup import Sites
 
 
 def prepare_setup(
@@ -32,12 +34,15 @@ def prepare_setup(
     checks.check_epsilon(epsilon)
     if not isinstance(seed, jax.Array):
         checks.require_count("The seed", seed, minimum=0, maximum=2**32 - 1)
+    method = method.replace(update=method.update.for_budget(epsilon))
     method = jax.tree.map(lambda x: np.float32(x) if isinstance(x, Real) else x, method)
     precision = devices.resolve_precision(precision, surrogates)
     platform = platform or devices.local_devices()[0].platform
+    frozen = tuple(_freeze(surrogate, precision, platform) for surrogate in surrogates)
     return Setup(
-        tuple(_freeze(surrogate, precision, platform) for surrogate in surrogates),
+        frozen,
         method,
+        tuple(_clean_outputs(surrogate, method) for surrogate in frozen if method.mixup),
         jnp.asarray(epsilon, jnp.float32),
         jax.random.key(seed),
         bool(targeted),
@@ -49,30 +54,23 @@ def _freeze(surrogate: Classifier, precision: str, platform: str) -> Classifier:
     return surrogate.frozen(precision, platform)
 
 
-def count_classes(surrogates: Sequence[Classifier], method: Method, shape: tuple[int, ...]) -> int:
-    """Check that the surrogates suit the method and each other, and return their class count."""
-    if not surrogates:
-        raise InputError("There is no surrogate. Pass a model, or a list of models.")
-    counts = []
-    for surrogate in surrogates:
-        logits, features = surrogate.output_shapes(shape)
-        if method.similarity and method.similarity.site not in features:
+@jax.jit
+def _clean_outputs(surrogate: Classifier, method: Method) -> Sites:
+    assert method.mixup
+    assert method.mixup.pool
+    shape = warped_shape(method, method.mixup.pool.images.shape[1:])
+    return method.mixup.clean_outputs(surrogate, shape)
+
+
+def with_default_pool(method: Method, images: Any, labels: Any) -> Method:
+    """Let the first images of the attack be the pool."""
+    for part in method.awaiting_pool:
+        if part.needs_other_images and len(images) < 2:
             raise InputError(
-                f"SU compares the features of {method.similarity.site}, but {surrogate.name} has "
-                f"{', '.join(features) or 'no feature layer: name one with su_jax.wrap'}."
+                f"{type(part).__name__} mixes in other images, so it needs at least two. "
+                "In Python, you can also pass some as pool=."
             )
-        counts.append((surrogate.name, logits.shape[-1]))
-    return shared_class_count(counts)
-
-
-def shared_class_count(counts: Sequence[tuple[str, int]]) -> int:
-    if len({count for _, count in counts}) > 1:
-        listed = ", ".join(f"{name} has {count}" for name, count in counts)
-        raise InputError(
-            f"The models disagree on the number of classes: {listed}. "
-            "If one has a background class first, drop it with logits[:, 1:]."
-        )
-    return counts[0][1]
+    return method.with_pool(Pool(images, labels))
 
 
 def prepare_examples(

@@ -10,6 +10,7 @@ from jax import Array
 from su_jax.driver.budget import to_grid
 from su_jax.models.base import Classifier
 from su_jax.parts import Example, Method
+from su_jax.parts.mixup import Sites
 from su_jax.pytree import Pytree, static
 
 NORMS_KEPT = 50
@@ -20,6 +21,7 @@ class Setup(Pytree):
 
     surrogates: tuple[Classifier, ...]
     method: Method
+    clean_outputs: tuple[Sites, ...]  # of each surrogate, for the mixup
     epsilon: Array
     key: Array
     targeted: bool = static()
@@ -32,6 +34,8 @@ class Iterate(NamedTuple):
     update_state: optax.OptState
     gradient: Array  # of the last step's objective, before TI and MI
     recent_norms: Array  # the gradient's L2 norm in the last NORMS_KEPT steps, newest last
+    memory: Array | None  # the lookahead's
+    tensors: tuple[Sites, ...]  # what the mixup has learnt for each surrogate
 
 
 class State(Pytree):
@@ -56,15 +60,17 @@ class State(Pytree):
 
 def start(setup: Setup, examples: Example) -> State:
     """Return the state before the first step."""
-    iterates = _first_iterates(setup.method, examples.image)
+    iterates = _first_iterates(setup.method, setup.clean_outputs, examples.image)
     return State(setup, examples, iterates, jnp.zeros((), jnp.int32))
 
 
 @jax.jit
-def _first_iterates(method: Method, images: Array) -> Iterate:
+def _first_iterates(method: Method, clean_outputs: tuple[Sites, ...], images: Array) -> Iterate:
     def first(image: Array) -> Iterate:
         zeros = jnp.zeros_like(image)
         norms = jnp.zeros(NORMS_KEPT, jnp.float32)
-        return Iterate(zeros, method.update.transform().init(zeros), zeros, norms)
+        memory = method.lookahead.first_memory(zeros) if method.lookahead else None
+        tensors = tuple(map(method.mixup.first_tensors, clean_outputs)) if method.mixup else ()
+        return Iterate(zeros, method.update.transform().init(zeros), zeros, norms, memory, tensors)
 
     return jax.vmap(first)(images)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from su_jax.driver.budget import to_floats
-from su_jax.driver.devices import Layout
+from su_jax.driver.layout import Layout, joined
 from su_jax.errors import InputError
 from su_jax.models.base import Classifier, HostVictim
 
@@ -38,7 +38,8 @@ class Scorer:
 
     def _batch_logits(self, batch: np.ndarray) -> np.ndarray:
         if isinstance(self._victim, Classifier):
-            return np.asarray(self._victim.compiled_logits(self.layout.split(batch)))[: len(batch)]
+            lanes = [(self._victim, lane) for lane in self.layout.split(batch)]
+            return joined(self.layout.run(Classifier.compiled_logits, lanes), len(batch))
         return self._victim(batch)
 
 

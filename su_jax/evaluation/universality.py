@@ -1,5 +1,6 @@
 """The paper's two measures of what one image's perturbation does to other images."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -11,8 +12,8 @@ from jax.typing import ArrayLike
 
 from su_jax.driver import checks
 from su_jax.driver.budget import to_floats
-from su_jax.driver.devices import Layout
-from su_jax.driver.prepare import count_classes
+from su_jax.driver.fit import count_classes
+from su_jax.driver.layout import Layout, joined
 from su_jax.errors import InputError
 from su_jax.models.base import Classifier
 from su_jax.models.resolve import Models, resolve_surrogates
@@ -76,15 +77,17 @@ def _measure(
         raise InputError("Universality is measured on one model, not on an ensemble.")
     targets = checks.checked_integers("targets", targets, count, classes)
     layout = Layout(count, batch_size, shape)
-    placed, site = layout.replicate(models[0]), similarity.site if similarity else None
+    placed = layout.replicate(models[0])
 
     def outputs(delta: np.ndarray) -> Iterator[tuple[Any, np.ndarray]]:
         for start in range(0, count, layout.size):
             batch = to_floats(images[start : start + layout.size])
-            found = _classes_and_directions(placed, layout.split(batch), delta, site)
-            yield from zip(*(np.asarray(x)[: len(batch)] for x in found), strict=True)
+            lanes = [(placed, similarity, lane, delta) for lane in layout.split(batch)]
+            found = zip(*layout.run(_classes_and_directions, lanes), strict=True)
+            yield from zip(*(joined(x, len(batch)) for x in found), strict=True)
 
-    clean = [direction for _, direction in outputs(np.zeros(shape, np.float32))] if site else []
+    zeros = np.zeros(shape, np.float32)
+    clean = [direction for _, direction in outputs(zeros)] if similarity else []
     result = Dominance(np.zeros(count, int), np.full(count, np.nan), np.full(count, np.nan))
     with progress_bar("Crossing", count, shown=progress) as tick:
         for own in range(count):
@@ -93,7 +96,7 @@ def _measure(
             for other, (prediction, direction) in enumerate(outputs(delta)):
                 if other != own and prediction == targets[own]:
                     result.counts[own] += 1
-                    if site:
+                    if similarity:
                         before.add(clean[other])
                         after.add(direction)
             result.clean[own], result.perturbed[own] = before.mean(), after.mean()
@@ -101,12 +104,13 @@ def _measure(
     return result
 
 
-@jax.jit(static_argnames="site")
+@jax.jit
 def _classes_and_directions(
-    model: Classifier, images: Array, delta: Array, site: str | None
+    model: Classifier, similarity: FeatureSimilarity | None, images: Array, delta: Array
 ) -> tuple[Array, Array]:
     logits, features = model.logits_and_features(jnp.clip(images + delta, 0, 1))
-    flat = features[site].reshape(len(images), -1) if site else jnp.zeros((len(images), 0))
+    chosen = features[similarity.site] if similarity else jnp.zeros((len(images), 0))
+    flat = chosen.reshape(len(images), math.prod(chosen.shape[1:]))
     norms = jnp.linalg.norm(flat, axis=1, keepdims=True)
     return logits.argmax(axis=1), flat / jnp.where(norms == 0, 1, norms)
 

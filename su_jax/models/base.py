@@ -1,7 +1,7 @@
 """What the attack needs from a network."""
 
 from collections.abc import Callable
-from typing import Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +11,7 @@ from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
 from su_jax.errors import InputError
-from su_jax.models.layers import Layer
+from su_jax.models.layers import FrozenLinear, Layer
 
 Tap = Callable[[str, Array], Array]
 """Called with each feature layer's name and activations. What it returns takes their place."""
@@ -63,15 +63,20 @@ class Classifier(nnx.Module):
 
     def frozen(self, dtype: DTypeLike, platform: str) -> Self:
         """Return a copy that is quick to differentiate with respect to its input, and only that."""
+        return self.edited(Layer, lambda layer: layer.frozen(jnp.dtype(dtype), platform))
 
-        def is_layer(node: object) -> bool:
-            return isinstance(node, Layer)
+    def edited(self, kind: type, edit: Callable[[Any], Callable[[Array], Array]]) -> Self:
+        """Return a copy with `edit(layer)` in the place of each layer of a kind."""
 
-        def freeze(node: object) -> object:
-            return node.frozen(jnp.dtype(dtype), platform) if isinstance(node, Layer) else node
+        def is_kind(node: object) -> bool:
+            return isinstance(node, kind)
 
-        frozen: Self = jax.tree.map(freeze, self, is_leaf=is_layer)
-        return frozen
+        copy: Self = jax.tree.map(lambda x: edit(x) if is_kind(x) else x, self, is_leaf=is_kind)
+        return copy
+
+    def with_outputs_edited(self, edit: Callable[[Array], Array]) -> Self:
+        """Return a frozen network whose convolutions and dense layers pass through `edit`."""
+        return self.edited(FrozenLinear, lambda layer: lambda x: edit(layer(x)))
 
 
 class HostVictim:

@@ -11,8 +11,8 @@ from su_jax.models.layers import (
     Conv,
     Dense,
     MaxPool,
+    Relu,
     global_average_pool,
-    relu,
 )
 from su_jax.models.preprocess import IMAGENET
 
@@ -24,20 +24,23 @@ class DenseLayer(nnx.Module):
         self.norm = Affine(inputs)
         self.reduce = Conv(inputs, 4 * GROWTH, 1)
         self.grow = Conv(4 * GROWTH, GROWTH, 3)
+        self.relu = Relu()
 
     def __call__(self, x: Array) -> Array:
-        return jnp.concatenate([x, self.grow(relu(self.reduce(relu(self.norm(x)))))], axis=-1)
+        reduced = self.relu(self.reduce(self.relu(self.norm(x))))
+        return jnp.concatenate([x, self.grow(reduced)], axis=-1)
 
 
 class Transition(nnx.Module):
     def __init__(self, inputs: int) -> None:
         self.norm = Affine(inputs)
+        self.relu = Relu()
         self.pool = AveragePool(2)
         self.reduce = Conv(inputs, inputs // 2, 1)
 
     def __call__(self, x: Array) -> Array:
         # Averaging commutes with a 1 x 1 convolution, which has a quarter of the work after it.
-        return self.reduce(self.pool(relu(self.norm(x))))
+        return self.reduce(self.pool(self.relu(self.norm(x))))
 
 
 class DenseNet121(Classifier):
@@ -52,14 +55,15 @@ class DenseNet121(Classifier):
         )
         self.transitions = nnx.List(Transition(inputs) for inputs in (256, 512, 1024))
         self.norm = Affine(1024)
+        self.relu = Relu()
         self.head = Dense(1024, classes)
 
     def forward(self, images: Array, tap: Tap) -> Array:
-        x = relu(self.pool(self.stem(IMAGENET(images))))
+        x = self.relu(self.pool(self.stem(IMAGENET(images))))
         for index, block in enumerate(self.blocks):
             if index > 0:
                 x = self.transitions[index - 1](x)
             for layer in block:
                 x = layer(x)
             x = tap(f"layer{index + 1}", x)
-        return self.head(global_average_pool(relu(self.norm(x))))
+        return self.head(global_average_pool(self.relu(self.norm(x))))

@@ -5,7 +5,7 @@ from flax import nnx
 from jax import Array
 
 from su_jax.models.base import Classifier, Tap
-from su_jax.models.layers import AveragePool, Conv, Dense, MaxPool, global_average_pool, relu
+from su_jax.models.layers import AveragePool, Conv, Dense, MaxPool, Relu, global_average_pool
 
 ROW, COLUMN = (1, 7), (7, 1)
 
@@ -15,10 +15,11 @@ class Branch(nnx.Module):
 
     def __init__(self, *convs: Conv) -> None:
         self.convs = nnx.List(convs)
+        self.relu = Relu()
 
     def __call__(self, x: Array) -> Array:
         for conv in self.convs:
-            x = relu(conv(x))
+            x = self.relu(conv(x))
         return x
 
 
@@ -40,8 +41,8 @@ class ForkedBranch(Branch):
     def __call__(self, x: Array) -> Array:
         *trunk, left, right = self.convs
         for conv in trunk:
-            x = relu(conv(x))
-        return jnp.concatenate([relu(left(x)), relu(right(x))], axis=-1)
+            x = self.relu(conv(x))
+        return jnp.concatenate([self.relu(left(x)), self.relu(right(x))], axis=-1)
 
 
 class Mixed(nnx.Module):
@@ -121,6 +122,7 @@ class InceptionV3(Classifier):
                 Conv(80, 192, 3, padded=False),
             ]
         )
+        self.relu = Relu()
         self.pool = MaxPool(3)
         self.mixed = nnx.Dict(
             {
@@ -142,10 +144,10 @@ class InceptionV3(Classifier):
     def forward(self, images: Array, tap: Tap) -> Array:
         x = 2 * images - 1
         for conv in self.stem[:3]:
-            x = relu(conv(x))
+            x = self.relu(conv(x))
         x = self.pool(x)
         for conv in self.stem[3:]:
-            x = relu(conv(x))
+            x = self.relu(conv(x))
         x = self.pool(tap("layer1", x))
         for name in sorted(self.mixed):
             x = self.mixed[name](x)

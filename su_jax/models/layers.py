@@ -65,6 +65,8 @@ class Dense(Conv):
         return jnp.dot(x, self.kernel[...][0, 0], precision="highest") + self.bias[...]
 
     def frozen(self, dtype: np.dtype, platform: str) -> Callable[[Array], Array]:
+        if platform == "cpu":  # with so few rows, XLA's bfloat16 product is up to ten times slower
+            dtype = np.dtype(np.float32)
         # The CPU's form is a plain matrix product, which suits every backend.
         return _FrozenDense(self._convolution(dtype, "cpu"), self.bias[...])
 
@@ -103,9 +105,21 @@ class AveragePool(_Pool):
     is_max = False
 
 
-class _FrozenConv(Pytree):
+class Relu(nnx.Module):
+    """A module and not a function, so that an attack can give it another gradient."""
+
+    def __call__(self, x: Array) -> Array:
+        return _relu(x)
+
+
+class FrozenLinear(Pytree):
+    """A convolution or a dense layer, as the attack loop runs it."""
+
     convolve: Callable[[Array], Array]
     bias: Array
+
+
+class _FrozenConv(FrozenLinear):
     dtype: np.dtype = static()
 
     def __call__(self, x: Array) -> Array:
@@ -113,23 +127,20 @@ class _FrozenConv(Pytree):
         return (y + self.bias.astype(y.dtype)).astype(self.dtype)
 
 
-class _FrozenDense(Pytree):
-    convolve: Callable[[Array], Array]
-    bias: Array
-
+class _FrozenDense(FrozenLinear):
     def __call__(self, x: Array) -> Array:
         return self.convolve(x[:, None, None])[:, 0, 0] + self.bias
 
 
 @jax.custom_jvp
-def relu(x: Array) -> Array:
+def _relu(x: Array) -> Array:
     return jnp.maximum(x, 0)
 
 
-@relu.defjvp
+@_relu.defjvp
 def _relu_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     # The mask comes from the output, which the next layer keeps anyway.
-    y = relu(*primals)
+    y = _relu(*primals)
     return y, jnp.where(y > 0, *tangents, 0)
 
 

@@ -4,7 +4,7 @@ from flax import nnx
 from jax import Array
 
 from su_jax.models.base import Classifier, Tap
-from su_jax.models.layers import Conv, Dense, MaxPool, global_average_pool, relu
+from su_jax.models.layers import Conv, Dense, MaxPool, Relu, global_average_pool
 from su_jax.models.preprocess import IMAGENET
 
 
@@ -14,10 +14,11 @@ class Bottleneck(nnx.Module):
         self.spatial = Conv(width, width, 3, stride)
         self.expand = Conv(width, 4 * width, 1)
         self.shortcut = Conv(inputs, 4 * width, 1, stride) if inputs != 4 * width else None
+        self.relu = Relu()
 
     def __call__(self, x: Array) -> Array:
-        residual = self.expand(relu(self.spatial(relu(self.reduce(x)))))
-        return relu(residual + (x if self.shortcut is None else self.shortcut(x)))
+        residual = self.expand(self.relu(self.spatial(self.relu(self.reduce(x)))))
+        return self.relu(residual + (x if self.shortcut is None else self.shortcut(x)))
 
 
 def _stage(inputs: int, width: int, depth: int, stride: int) -> nnx.List[Bottleneck]:
@@ -37,11 +38,12 @@ class ResNet50(Classifier):
                 _stage(1024, 512, depth=3, stride=2),
             ]
         )
+        self.relu = Relu()
         self.head = Dense(2048, classes)
 
     def forward(self, images: Array, tap: Tap) -> Array:
         # ReLU and max-pool commute, and the pooled map is a quarter of the size.
-        x = relu(self.pool(self.stem(IMAGENET(images))))
+        x = self.relu(self.pool(self.stem(IMAGENET(images))))
         for number, stage in enumerate(self.stages, start=1):
             for block in stage:
                 x = block(x)

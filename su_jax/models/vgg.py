@@ -6,7 +6,7 @@ from flax import nnx
 from jax import Array
 
 from su_jax.models.base import Classifier, Tap
-from su_jax.models.layers import Conv, Dense, MaxPool, adaptive_average_pool, relu
+from su_jax.models.layers import Conv, Dense, MaxPool, Relu, adaptive_average_pool
 from su_jax.models.preprocess import IMAGENET
 
 _BLOCK_WIDTHS = (
@@ -26,6 +26,7 @@ class VGG16(Classifier):
             nnx.List(Conv(inputs, outputs, 3) for inputs, outputs in pairwise(widths))
             for widths in _BLOCK_WIDTHS
         )
+        self.relu = Relu()
         self.pool = MaxPool(2)
         self.hidden = nnx.List([Dense(512 * 7 * 7, 4096), Dense(4096, 4096)])
         self.head = Dense(4096, classes)
@@ -34,11 +35,11 @@ class VGG16(Classifier):
         x = IMAGENET(images)
         for index, block in enumerate(self.blocks):
             for conv in block:
-                x = relu(conv(x))
+                x = self.relu(conv(x))
             if index > 0:
                 x = tap(f"layer{index}", x)
             x = self.pool(x)
         x = adaptive_average_pool(x, 7).transpose(0, 3, 1, 2).reshape(len(x), -1)
         for dense in self.hidden:
-            x = relu(dense(x))
+            x = self.relu(dense(x))
         return self.head(x)

@@ -49,6 +49,12 @@ def load_model(name: str | Path, weights_dir: str | Path | None = None) -> Class
 
 def random_model(name: str, seed: int = 0) -> Classifier:
     """Build a network with random weights that keep its activations alive, for timing offline."""
+    model = from_checkpoint(random_checkpoint(name, seed))
+    model.name = f"{name}-random"
+    return model
+
+
+def random_checkpoint(name: str, seed: int = 0) -> Checkpoint:
     require_known(name)
     generator = np.random.default_rng(seed)
 
@@ -60,9 +66,7 @@ def random_model(name: str, seed: int = 0) -> Classifier:
         return generator.standard_normal(shape, np.float32) * (gain / math.prod(shape[:3])) ** 0.5
 
     tensors = {key: draw(key, slot.shape) for key, slot in _slots(NETWORKS[name]()).items()}
-    model = from_checkpoint(Checkpoint(name, tensors, f"random-{seed}"))
-    model.name = f"{name}-random"
-    return model
+    return Checkpoint(name, tensors, f"random-{seed}")
 
 
 def require_known(name: str) -> None:

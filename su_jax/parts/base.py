@@ -1,6 +1,7 @@
 """The kinds of part that a method is built from. Each is written for one image."""
 
-from typing import Any, NamedTuple, Self
+from dataclasses import field
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 from jax import Array
@@ -46,6 +47,13 @@ class Part(Pytree):
         """Raise `InputError` if a setting makes no sense."""
 
 
+class UsesPool(Part):
+    """A part that mixes in clean images. An attack fills in `pool`, unless it is given."""
+
+    pool: Pool | None = field(default=None, kw_only=True)
+    needs_other_images: ClassVar[bool] = False
+
+
 class View(Part):
     """Adds branches, which share a pass, or makes copies, whose gradients are averaged."""
 
@@ -56,13 +64,6 @@ class View(Part):
     @property
     def extra_branches(self) -> int:
         return 0
-
-    @property
-    def needs_pool(self) -> bool:
-        return False
-
-    def with_pool(self, pool: Pool) -> Self:
-        return self
 
     def sample(self, key: Array, example: Example) -> Draw:
         return None
@@ -90,8 +91,14 @@ class Warp(Part):
 class Loss(Part):
     """A number that falls as the logits favour the target. Untargeted attacks raise it."""
 
+    needs_labels: ClassVar[bool] = False
+
     def __call__(self, logits: Array, target: Array) -> Array:
         raise NotImplementedError
+
+    def of_example(self, logits: Array, example: Example) -> Array:
+        """Override this instead, to see the true class as well."""
+        return self(logits, example.target)
 
 
 def require_within(name: str, value: Any, low: float, high: float) -> None:

@@ -1,13 +1,10 @@
 """Parts that average the gradient over several copies of the views."""
 
-from typing import Self
-
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from su_jax.parts.base import NO_LABEL, Branches, Example, Part, Pool, View, require_within
-from su_jax.parts.update import unit_mean_magnitude
+from su_jax.parts.base import NO_LABEL, Branches, Example, UsesPool, View, require_within
 from su_jax.pytree import static
 
 
@@ -27,12 +24,12 @@ class ScaleCopies(View):
         return Branches(branches.base / 2**copy, branches.delta / 2**copy)
 
 
-class Admix(View):
+class Admix(View, UsesPool):
     """Admix (Wang et al. 2021): copies that each gain a little of another clean image."""
 
     strength: float = 0.2
     count: int = static(default=3)
-    pool: Pool | None = None
+    needs_other_images = True
 
     def check(self) -> None:
         require_within("Admix's strength", self.strength, 0, 1)
@@ -41,13 +38,6 @@ class Admix(View):
     @property
     def copies(self) -> int:
         return self.count
-
-    @property
-    def needs_pool(self) -> bool:
-        return self.pool is None
-
-    def with_pool(self, pool: Pool) -> Self:
-        return self.replace(pool=pool) if self.needs_pool else self
 
     def sample(self, key: Array, example: Example) -> Array:
         """Pick images of other classes or, where the pool has none, any other images."""
@@ -60,18 +50,3 @@ class Admix(View):
 
     def apply(self, draw: Array, copy: Array, branches: Branches) -> Branches:
         return branches._replace(base=branches.base + self.strength * draw[copy])
-
-
-class EnhancedMomentum(Part):
-    """EMI (Wang et al. 2021): rounds of fresh draws, spread along the last step's gradient."""
-
-    reach: float = 7.0  # in steps, each way
-    rounds: int = static(default=11)
-
-    def check(self) -> None:
-        require_within("EMI's reach", self.reach, 0, 1e9)
-        require_within("EMI's number of rounds", self.rounds, 2, 1000)
-
-    def offset(self, round_: Array, last_gradient: Array, step_size: float) -> Array:
-        distance = self.reach * (2 * round_ / (self.rounds - 1) - 1)
-        return distance * step_size * unit_mean_magnitude(last_gradient)

@@ -1,5 +1,6 @@
-"""DI, the diverse-inputs warp (Xie et al. 2019)."""
+"""DI and RDI, which resize by nearest neighbour and pad with black."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
@@ -7,7 +8,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from su_jax.parts.base import Warp, require_within
-from su_jax.parts.resampling import nearest_paste, resample
+from su_jax.parts.resampling import nearest_paste, resample, scaled_side
+
+Sides = Sequence[int]
 
 
 class Placement(NamedTuple):
@@ -15,8 +18,23 @@ class Placement(NamedTuple):
     corner: Array  # top and left
 
 
+def sample_placement(key: Array, smallest: Sides, canvas: Sides) -> Placement:
+    """Draw a size from `smallest` to just under `canvas`, and a place for it there."""
+    size_key, corner_key = jax.random.split(key)
+    sides = jnp.array(smallest)
+    room = jnp.array(canvas) - sides
+    # One fraction serves both axes, so that the image keeps its proportions.
+    growth = (jax.random.uniform(size_key, dtype=jnp.float32) * room).astype(int)
+    return Placement(sides + growth, jax.random.randint(corner_key, (2,), 0, room - growth))
+
+
+def paste(image: Array, placement: Placement, canvas: Sides, final: Sides) -> Array:
+    rows, columns = map(nearest_paste, image.shape[:2], *placement, canvas, final)
+    return resample(image, rows, columns)
+
+
 class DiverseInputs(Warp):
-    """Enlarge by nearest neighbour, and pad with black to 330/299 of the image's size."""
+    """DI (Xie et al. 2019): enlarge, and pad to 330/299 of the image's size."""
 
     probability: float = 0.7
 
@@ -28,20 +46,22 @@ class DiverseInputs(Warp):
         return self.probability
 
     def sample(self, key: Array, shape: tuple[int, ...]) -> Placement:
-        size_key, corner_key = jax.random.split(key)
-        sides = jnp.array(shape[:2])
-        room = jnp.array([_canvas(side) - side for side in shape[:2]])
-        # One fraction serves both axes, so that the image keeps its proportions.
-        growth = (jax.random.uniform(size_key, dtype=jnp.float32) * room).astype(int)
-        return Placement(sides + growth, jax.random.randint(corner_key, (2,), 0, room - growth))
+        return sample_placement(key, shape[:2], _canvas(shape, 330))
 
     def apply(self, draw: Placement, image: Array) -> Array:
-        rows, columns = (
-            nearest_paste(side, draw.size[axis], draw.corner[axis], _canvas(side))
-            for axis, side in enumerate(image.shape[:2])
-        )
-        return resample(image, rows, columns)
+        canvas = _canvas(image.shape, 330)
+        return paste(image, draw, canvas, canvas)
 
 
-def _canvas(side: int) -> int:
-    return max(round(side * 330 / 299), side + 1)
+class ResizedDiverseInputs(Warp):
+    """RDI (Zou et al. 2020): enlarge, pad to 340/299 of the image's size, and shrink back."""
+
+    def sample(self, key: Array, shape: tuple[int, ...]) -> Placement:
+        return sample_placement(key, shape[:2], _canvas(shape, 340))
+
+    def apply(self, draw: Placement, image: Array) -> Array:
+        return paste(image, draw, _canvas(image.shape, 340), image.shape[:2])
+
+
+def _canvas(shape: tuple[int, ...], side_at_299: int) -> Sides:
+    return [max(scaled_side(side, side_at_299), side + 1) for side in shape[:2]]

@@ -9,7 +9,7 @@ from jax import Array
 
 from su_jax.errors import InputError
 from su_jax.parts.base import Branches, Example, View, require_within
-from su_jax.parts.resampling import bilinear_crop, resample
+from su_jax.parts.resampling import Span, bilinear, resample
 from su_jax.pytree import static
 
 _TRIES = 10
@@ -61,7 +61,7 @@ class LocalCrop(_LocalView):
     def apply(self, draw: Box, copy: Array, branches: Branches) -> Branches:
         image = branches.base[0]
         rows, columns = (
-            bilinear_crop(side, draw.corner[axis], draw.size[axis])
+            bilinear(side, Span(draw.corner[axis], draw.size[axis]), Span(0, side))
             for axis, side in enumerate(image.shape[:2])
         )
         return self._add(branches, resample(image, rows, columns))

@@ -1,10 +1,11 @@
 """Classification losses, and SU's feature similarity."""
 
+import jax
 import jax.numpy as jnp
 import optax
-from jax import Array
+from jax import Array, lax
 
-from su_jax.parts.base import Loss, Part, require_within
+from su_jax.parts.base import Example, Loss, Part, require_within
 from su_jax.pytree import static
 
 
@@ -15,9 +16,61 @@ class Logit(Loss):
         return -logits[target]
 
 
+class Lead(Loss):
+    """Minus the target's lead over its closest rivals, which are the classes it mostly loses to."""
+
+    weight: float = 0.9  # of the rivals. With 0, this is the logit loss
+    temperature: float = 1.5  # the lower, the fewer rivals count
+
+    def check(self) -> None:
+        require_within("The rivals' weight", self.weight, 0, 1e6)
+        require_within("The temperature", self.temperature, 1e-6, 1e6)
+
+    def __call__(self, logits: Array, target: Array) -> Array:
+        rivals = jax.nn.logsumexp(
+            logits / self.temperature, where=jnp.arange(len(logits)) != target
+        )
+        return self.weight * self.temperature * rivals - logits[target]
+
+
 class CrossEntropy(Loss):
     def __call__(self, logits: Array, target: Array) -> Array:
         return optax.softmax_cross_entropy_with_integer_labels(logits, target)
+
+
+class Temperature(CrossEntropy):
+    """The cross-entropy of cooled logits, which saturates later (Weng et al. 2023)."""
+
+    temperature: float = 5.0
+
+    def check(self) -> None:
+        require_within("The temperature", self.temperature, 1e-6, 1e6)
+
+    def __call__(self, logits: Array, target: Array) -> Array:
+        return super().__call__(logits / self.temperature, target)
+
+
+class Margin(CrossEntropy):
+    """The cross-entropy of the logits over the gap between their two largest (Weng et al. 2023)."""
+
+    def __call__(self, logits: Array, target: Array) -> Array:
+        first, second = lax.top_k(lax.stop_gradient(logits), 2)[0]
+        return super().__call__(logits / jnp.where(first == second, 1, first - second), target)
+
+
+class PoincareTriplet(Loss):
+    """Po+Trip (Li et al. 2020): a Poincare distance to the target, and a push from the label."""
+
+    needs_labels = True
+
+    def of_example(self, logits: Array, example: Example) -> Array:
+        radius = 1 - 1e-5
+        point = logits / jnp.abs(logits).sum()
+        gap = jnp.square(point.at[example.target].add(-radius)).sum()
+        distance = jnp.arccosh(1 + 2 * gap / ((1 - jnp.square(point).sum()) * (1 - radius**2)))
+        cosines = jnp.abs(logits) / jnp.linalg.norm(logits)
+        triplet = jnp.clip(cosines[example.target] - cosines[example.label] + 0.007, 0, 2.1)
+        return distance + 0.01 * triplet
 
 
 class FeatureSimilarity(Part):

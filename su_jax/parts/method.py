@@ -1,12 +1,14 @@
 """A method: the parts that one step is made of."""
 
 import math
-from typing import Self
+from typing import Any, Self
 
 from su_jax.errors import InputError
-from su_jax.parts.base import Loss, Part, Pool, View, Warp
-from su_jax.parts.copies import EnhancedMomentum
+from su_jax.parts.backward import SoftGradient
+from su_jax.parts.base import Loss, Part, Pool, UsesPool, View, Warp
+from su_jax.parts.lookahead import Lookahead
 from su_jax.parts.losses import FeatureSimilarity, Logit
+from su_jax.parts.mixup import FeatureMixup
 from su_jax.parts.update import Update
 
 
@@ -17,8 +19,10 @@ class Method(Part):
     warp: Warp | None = None
     loss: Loss = Logit()
     similarity: FeatureSimilarity | None = None
-    lookahead: EnhancedMomentum | None = None
+    lookahead: Lookahead | None = None
     update: Update = Update()
+    mixup: FeatureMixup | None = None
+    backward: SoftGradient | None = None
 
     def check(self) -> None:
         required = [
@@ -29,7 +33,9 @@ class Method(Part):
         optional = [
             (self.warp, Warp),
             (self.similarity, FeatureSimilarity),
-            (self.lookahead, EnhancedMomentum),
+            (self.lookahead, Lookahead),
+            (self.mixup, FeatureMixup),
+            (self.backward, SoftGradient),
         ]
         for part, kind in [*required, *(pair for pair in optional if pair[0] is not None)]:
             if not isinstance(part, Part) or not isinstance(part, kind):
@@ -54,8 +60,13 @@ class Method(Part):
         return self.rounds * math.prod(view.copies for view in self.views) * self.branches
 
     @property
-    def needs_pool(self) -> bool:
-        return any(view.needs_pool for view in self.views)
+    def awaiting_pool(self) -> list[UsesPool]:
+        parts = (*self.views, self.mixup)
+        return [part for part in parts if isinstance(part, UsesPool) and part.pool is None]
 
     def with_pool(self, pool: Pool) -> Self:
-        return self.replace(views=tuple(view.with_pool(pool) for view in self.views))
+        def filled(part: Any) -> Any:
+            is_awaiting = any(part is awaiting for awaiting in self.awaiting_pool)
+            return part.replace(pool=pool) if is_awaiting else part
+
+        return self.replace(views=tuple(map(filled, self.views)), mixup=filled(self.mixup))

@@ -4,7 +4,6 @@ Each pixel casts a ray at a solid that is given by a formula. Where it lands dec
 it shows and how brightly, so the gradient flows through the texture look-up alone.
 """
 
-from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -13,6 +12,7 @@ import numpy as np
 from jax import Array, lax
 
 from su_jax.parts.base import Warp
+from su_jax.parts.resampling import look_up
 
 _FIELD_OF_VIEW = np.radians(60)
 _LARGEST_ANGLE = np.radians(35)
@@ -79,7 +79,7 @@ class ObjectRendering(Warp):
 
         across, up = points[:2] / _vector(solid.picture)
         on_picture = (jnp.abs(across) <= 1) & (jnp.abs(up) <= 1) & (points[2] > 0)
-        texels = _look_up(image, (1 - up) / 2, (1 + across) / 2)
+        texels = look_up(image, (1 - up) / 2, (1 + across) / 2)
         surface = jnp.where(on_picture[..., None], texels, draw.colour)
         return jnp.where(
             hits[..., None], jnp.clip(surface * shade[..., None], 0, 1), draw.background
@@ -137,14 +137,6 @@ def _cast(solid: Solid, eye: Array, rays: Array) -> tuple[Array, Array]:
         return jnp.where(is_inside(nearer), nearer, depth)
 
     return hits, eye + lax.fori_loop(0, _BISECTIONS, bisect, jnp.where(hits, inside, 1)) * rays
-
-
-def _look_up(image: Array, down: Array, across: Array) -> Array:
-    """Interpolate bilinearly at positions that run from 0 to 1 over the image."""
-    height, width, _ = image.shape
-    place = [jnp.clip(down, 0, 1) * height - 0.5, jnp.clip(across, 0, 1) * width - 0.5]
-    look_up = partial(jax.scipy.ndimage.map_coordinates, coordinates=place, order=1, mode="nearest")
-    return jax.vmap(look_up, in_axes=2, out_axes=2)(image)
 
 
 def _vector(components: Array) -> Array:

@@ -1,24 +1,72 @@
-"""Resizes whose sizes are traced, as one interpolation matrix for each axis."""
+"""Resampling whose sizes and positions are traced."""
+
+from collections.abc import Iterator
+from functools import reduce
+from itertools import product
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 
 
+class Span(NamedTuple):
+    """Pixels along one axis. Each field is one number, or one for each row of a matrix."""
+
+    start: Array | int
+    length: Array | int
+
+
+def scaled_side(side: int, length_at_299: int) -> int:
+    """The papers give lengths for images of 299 px. At other sizes they keep their proportion."""
+    return max(round(side * length_at_299 / 299), 1)
+
+
 def resample(image: Array, rows: Array, columns: Array) -> Array:
     """Apply a [new, old] matrix to the rows of an [H, W, 3] image, and another to its columns."""
+    return resample_columns(resample_rows(image, rows), columns)
+
+
+def resample_rows(image: Array, matrix: Array) -> Array:
     # Anything less than the highest precision rounds the pixels on GPUs and TPUs.
-    planes = jnp.einsum("ih,hwc->icw", rows, image, precision="highest")
-    return jnp.einsum("icw,jw->icj", planes, columns, precision="highest").swapaxes(1, 2)
+    return jnp.einsum("ih,hwc->iwc", matrix, image, precision="highest")
 
 
-def bilinear_crop(side: int, start: Array, length: Array) -> Array:
-    """Stretch `length` pixels from `start` over `side`, reading nothing outside them."""
+def resample_columns(image: Array, matrix: Array) -> Array:
+    planes = image.swapaxes(1, 2)
+    return jnp.einsum("icw,jw->icj", planes, matrix, precision="highest").swapaxes(1, 2)
+
+
+def bilinear(side: int, source: Span, target: Span) -> Array:
+    """Fit `source` to `target`, antialiased, reading nothing outside it. The rest is black."""
     positions = jnp.arange(side, dtype=jnp.float32)
-    source = jnp.clip((positions + 0.5) * (length / side) - 0.5, 0, length - 1)
-    return jnp.maximum(0, 1 - jnp.abs(source[:, None] - (positions - start)))
+    source, target = (Span(*(jnp.reshape(x, (-1, 1)) for x in span)) for span in (source, target))
+    written, read = positions[:, None] - target.start, positions - source.start
+    ratio = source.length / target.length
+    distances = jnp.abs((written + 0.5) * ratio - 0.5 - read) / jnp.maximum(ratio, 1)
+    inside = (read >= 0) & (read < source.length) & (written >= 0) & (written < target.length)
+    weights = jnp.where(inside, jnp.maximum(0, 1 - distances), 0)
+    return weights / jnp.maximum(weights.sum(axis=1, keepdims=True), 1e-6)
 
 
-def nearest_paste(side: int, length: Array, start: Array, canvas: int) -> Array:
-    """Resize `side` pixels to `length`, and place them at `start` on a black canvas."""
-    source = (jnp.arange(canvas) - start) * side // length
+def nearest_paste(side: int, length: Array, start: Array, canvas: int, final: int) -> Array:
+    """Resize `side` pixels to `length`, place them on a black canvas, and resize it to `final`."""
+    source = (jnp.arange(final) * canvas // final - start) * side // length
     return (source[:, None] == jnp.arange(side)).astype(jnp.float32)
+
+
+def look_up(image: Array, down: Array, across: Array) -> Array:
+    """Interpolate bilinearly at positions that run from 0 to 1 over the image."""
+    height, width, channels = image.shape
+
+    def neighbours(position: Array, side: int) -> Iterator[tuple[Array, Array]]:
+        place = jnp.clip(position * side - 0.5, 0, side - 1)
+        before = jnp.floor(place)
+        yield before.astype(int), before + 1 - place
+        yield jnp.minimum(before + 1, side - 1).astype(int), place - before
+
+    # One gather of whole pixels, so that the gradient is one scatter.
+    corners = list(product(neighbours(down, height), neighbours(across, width)))
+    indices = jnp.stack([row * width + column for (row, _), (column, _) in corners])
+    weights = jnp.stack([of_row * of_column for (_, of_row), (_, of_column) in corners])
+    pixels = image.reshape(-1, channels).at[indices].get(mode="promise_in_bounds")
+    return reduce(jnp.add, pixels * weights[..., None])

@@ -1,6 +1,7 @@
 """From a gradient to a change of the perturbation."""
 
 from functools import reduce
+from typing import Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -25,13 +26,39 @@ class Update(Part):
         if self.smoothing < 1 or self.smoothing % 2 == 0:
             raise InputError(f"TI's kernel needs an odd, positive width, not {self.smoothing}.")
 
+    def for_budget(self, epsilon: float) -> Self:
+        return self
+
     def transform(self) -> optax.GradientTransformation:
         return optax.chain(
             optax.stateless(lambda gradient, _: smooth(gradient, self.smoothing)),
             optax.stateless(lambda gradient, _: unit_mean_magnitude(gradient)),
             optax.trace(self.momentum),
-            optax.scale_by_sign(),
-            optax.scale(-self.step_size),
+            self._to_change(),
+        )
+
+    def _to_change(self) -> optax.GradientTransformation:
+        return optax.chain(optax.scale_by_sign(), optax.scale(-self.step_size))
+
+
+class DecayingUpdate(Update):
+    """Long steps that shorten as 1/sqrt(1 + step/5), with tanh in place of the sign.
+
+    `step_size` is for an epsilon of 16/255, and keeps that proportion to any other.
+    """
+
+    step_size: float = 10 / 255
+    momentum: float = 0.0
+
+    def for_budget(self, epsilon: float) -> Self:
+        return self.replace(step_size=self.step_size * epsilon / (16 / 255))
+
+    def _to_change(self) -> optax.GradientTransformation:
+        return optax.chain(
+            optax.stateless(lambda direction, _: jnp.tanh(unit_mean_magnitude(direction))),
+            optax.scale_by_schedule(
+                lambda step: -self.step_size * lax.rsqrt(1 + jnp.float32(step) / 5)
+            ),
         )
 
 

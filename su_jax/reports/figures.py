@@ -34,9 +34,9 @@ def panels(count: int, **options: Any) -> tuple[Figure, list[Any]]:
     return figure, axes
 
 
-def add_legend(figure: Figure, lines: dict[str, Any]) -> None:
+def add_legend(figure: Figure, lines: dict[str, Any], columns: int = 3) -> None:
     labels = list(map(figure_text, lines))
-    figure.legend(lines.values(), labels, loc="outside lower center", ncols=3, frameon=False)
+    figure.legend(lines.values(), labels, loc="outside lower center", ncols=columns, frameon=False)
 
 
 def save_figure(figure: Figure, folder: Path, stem: str) -> None:

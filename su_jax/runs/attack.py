@@ -16,12 +16,13 @@ from su_jax.driver import checks
 from su_jax.driver.batches import BatchAttacker
 from su_jax.driver.budget import to_bytes, to_floats
 from su_jax.driver.devices import resolve_precision
-from su_jax.driver.prepare import count_classes, prepare_setup
+from su_jax.driver.fit import check_labels, count_classes
+from su_jax.driver.prepare import prepare_setup, with_default_pool
 from su_jax.errors import InputError, first_few
 from su_jax.evaluation.scoring import Scorer
 from su_jax.methods import make_method, method_name
 from su_jax.models.resolve import Models, default_victims, resolve_surrogates, resolve_victims
-from su_jax.parts import Example, Loss, Method, Pool
+from su_jax.parts import Example, Loss, Method
 from su_jax.parts.base import NO_LABEL, POOL_SIZE
 from su_jax.progress import progress_bar
 from su_jax.runs import provenance
@@ -78,6 +79,8 @@ def run_attack(
     models = resolve_surrogates(surrogates, shape)
     classes = count_classes(models, method, shape)
     dataset.check(classes, targeted=targeted)
+    labelled = all(item.label is not None for item in dataset.items)
+    check_labels(method, all_known=labelled, targeted=targeted)
     precision = resolve_precision(precision, models)
     items = dataset.items[own_shard.number :: own_shard.total]
     others = resolve_victims(
@@ -87,7 +90,7 @@ def run_attack(
     if not (trust_labels or (out / "run.json").exists()):
         check_clean_accuracy(dataset, scorers)
 
-    pooled = method.with_pool(_pool(dataset)) if method.needs_pool else method
+    pooled = _with_pool(method, dataset) if method.awaiting_pool else method
     options: dict[str, Any] = {"seed": seed, "targeted": targeted, "precision": precision}
     setup = prepare_setup(models, pooled, epsilon=epsilon, **options)
     attacker = BatchAttacker(setup, len(items), shape, stops, batch_size)
@@ -174,12 +177,11 @@ def _labels(items: Sequence[Item]) -> np.ndarray:
     return np.array([NO_LABEL if item.label is None else item.label for item in items], np.int32)
 
 
-def _pool(dataset: Dataset) -> Pool:
+def _with_pool(method: Method, dataset: Dataset) -> Method:
     """The same images for every shard and every batch."""
-    if len(dataset) < 2:
-        raise InputError("Admix mixes in other images of the dataset, so it needs at least two.")
     items = dataset.items[:POOL_SIZE]
-    return Pool(to_floats(np.stack([dataset.pixels(item) for item in items])), _labels(items))
+    images = to_floats(np.stack([dataset.pixels(item) for item in items]))
+    return with_default_pool(method, images, _labels(items))
 
 
 def _is_finished(run: Run, item: Item) -> bool:

@@ -14,7 +14,7 @@ from su_jax.data.listing import Item, file_stem
 from su_jax.data.streaming import batched, map_ahead
 from su_jax.driver.budget import whole_levels
 from su_jax.driver.checks import check_epsilon
-from su_jax.driver.prepare import shared_class_count
+from su_jax.driver.fit import shared_class_count
 from su_jax.errors import InputError, raise_all
 from su_jax.models.resolve import Models, resolve_victims
 from su_jax.models.zoo import STANDARD_NETWORKS

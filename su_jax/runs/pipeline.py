@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from su_jax.data.streaming import THREADS, batched, map_ahead
-from su_jax.driver.prepare import shared_class_count
+from su_jax.driver.fit import shared_class_count
 from su_jax.errors import InputError
 from su_jax.evaluation.scoring import Scorer, Victim, margins
 from su_jax.progress import progress_bar

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import su_jax
 from su_jax import parts
 from su_jax.driver.draws import coin, sample
-from su_jax.driver.loop import _loop
+from su_jax.driver.loop import loop
 from su_jax.parts.update import smooth
 from tests import tiny
 from tests.reference import relative_error
@@ -38,13 +38,20 @@ def test_advancing_in_pieces_or_inside_jit_changes_nothing():
 
 
 def test_changing_a_number_changes_the_result_without_recompiling():
+    traces = []
+
+    class Counted(parts.Logit):
+        def __call__(self, logits, target):
+            traces.append(logits)
+            return super().__call__(logits, target)
+
     def run(method=None, **changes):
-        method = su_jax.make_method(**(method or {}))
+        method = su_jax.make_method(loss=Counted(), **(method or {}))
         return su_jax.attack(
             tiny.model(), IMAGES, TARGETS, method, **{"steps": 30, **changes}
         ).images
 
-    before, compiled = run(), _loop._cache_size()
+    before, compiled = run(), len(traces)
     for changes in (
         {"epsilon": np.float64(0.03)},
         {"steps": 5},
@@ -54,7 +61,7 @@ def test_changing_a_number_changes_the_result_without_recompiling():
         {"method": {"step_size": 0.004}},
     ):
         assert not np.array_equal(run(**changes), before), changes
-    assert _loop._cache_size() == compiled
+    assert len(traces) == compiled > 0
 
 
 def test_draws_depend_on_the_id_and_not_on_the_place_in_the_batch():
@@ -106,6 +113,6 @@ def test_memory_does_not_grow_with_the_number_of_copies():
     def scratch_bytes(count):
         method = su_jax.Method(views=(parts.ScaleCopies(count),))
         state = su_jax.init(tiny.model(), IMAGES, TARGETS, method)
-        return _loop.lower(state, 1).compile().memory_analysis().temp_size_in_bytes
+        return loop.lower(state, 1).compile().memory_analysis().temp_size_in_bytes
 
     assert scratch_bytes(20) < 1.1 * scratch_bytes(2)

@@ -67,7 +67,7 @@ def test_step_matches_the_authors_code(name):
         image,
         [case["target"]],
         method,
-        pool=image if method.needs_pool else None,
+        pool=image if method.awaiting_pool else None,
         precision="float32",
     )
     for index, recorded in enumerate(case["steps"]):

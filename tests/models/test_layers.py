@@ -33,6 +33,8 @@ def assert_alike(layer, standard, x, dtype):
         ((1, 1), 4, 2, (0, 0)),
         ((3, 3), 4, 1, (1, 1)),
         ((3, 3), 4, 1, (0, 0)),
+        ((3, 3), 32, 1, (1, 1)),
+        ((3, 3), 32, 1, (0, 0)),
         ((3, 3), 4, 2, (1, 1)),
         ((3, 3), 4, 2, (0, 0)),
         ((7, 7), 3, 2, (3, 3)),
@@ -41,7 +43,7 @@ def assert_alike(layer, standard, x, dtype):
     ],
 )
 def test_convolution(size, inputs, stride, padding, dtype):
-    kernel = generator.standard_normal((*size, inputs, 5), np.float32)
+    kernel = generator.standard_normal((*size, inputs, inputs + 1), np.float32)
     x = generator.standard_normal((2, 9, 12, inputs), np.float32)  # one odd side, one even
     layer = jax.jit(cpu.Convolution.of, static_argnums=(1, 2, 3))(kernel, stride, padding, dtype)
     assert_alike(layer, xla.Convolution(kernel, stride, padding), x, dtype)

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import su_jax
-from su_jax.driver.loop import _loop
+from su_jax.driver.loop import loop
 from su_jax.models.zoo import STANDARD_NETWORKS
 from tests import tiny
 from tests.reference import RECORDED, photograph, pretrained, relative_error
@@ -75,7 +75,7 @@ def test_the_loop_lowers_for_accelerators(resnet, platform, target):
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="inspects a CPU program")
 def test_no_backward_convolution_or_scatter_is_left_in_the_cpu_loop(resnet):
     state = su_jax.init(resnet, tiny.images(1, side=64), [1], "ifgsm")
-    lines = _loop.lower(state, 1).compile().as_text().splitlines()
+    lines = loop.lower(state, 1).compile().as_text().splitlines()
     (stem,) = [line for line in lines if " convolution(" in line]
     assert "b01f_01io->b01f" in stem
     assert not [line for line in lines if "scatter(" in line]

@@ -1,0 +1,132 @@
+"""Check, time and profile a new device, offline: python -m benchmarks.accelerator."""
+
+import argparse
+import multiprocessing
+import os
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+import jax
+import numpy as np
+from rich.console import Console
+
+import su_jax
+from benchmarks import speed
+from benchmarks.timing import Candidate, random_images, take_turns
+from su_jax.reports.table import Cell, Table
+
+_LAYERS = {"XLA's convolutions": "gpu", "Matrix products": "cpu"}  # each with its `platform`
+# Relative L2 errors. Rounding flips ReLUs, which moves a gradient far more than a logit.
+_TOLERANCES = {"float32": 0.05, "bfloat16": 0.5}
+
+
+def correctness(options: argparse.Namespace) -> None:
+    """Compare the loop's first gradient with plain differentiation in float32 on the CPU."""
+    model = su_jax.random_model(options.network)
+    images, targets = random_images(2, options.size, options.size)
+    plain = jax.jit(jax.grad(lambda x, model: -model(x)[np.arange(2), targets].sum()))
+    expected = np.asarray(plain(*jax.device_put((images, model), jax.devices("cpu")[0])))
+    errors = {}
+    for precision in _TOLERANCES:
+        state = su_jax.init(model, images, targets, "ifgsm", precision=precision)
+        found = np.asarray(su_jax.advance(state, 1).iterates.gradient)
+        errors[precision] = float(np.linalg.norm(found - expected) / np.linalg.norm(expected))
+    rows: list[Sequence[Cell]] = [(p, errors[p], _TOLERANCES[p]) for p in errors]
+    header = ("Precision", "Relative error", "Tolerance")
+    _publish(Table("The first gradient", header, rows), options.out, "correctness")
+    if not all(errors[precision] <= _TOLERANCES[precision] for precision in errors):
+        sys.exit("The gradient is wrong on this device.")
+
+
+def baselines(options: argparse.Namespace, compile_too: bool = False) -> None:
+    settings = (
+        f"--random-weights --precisions bfloat16 --networks {options.network} "
+        f"--size {options.size} --steps {options.steps} --batch-sizes"
+    )
+    sizes = options.batch_sizes[-1:] if compile_too else options.batch_sizes
+    stem, switch = ("compiled", "--compile") if compile_too else ("uncompiled", "--no-compile")
+    out = str(options.out / f"baselines_{stem}.json")
+    speed.main([*settings.split(), *map(str, sizes), switch, "--out", out])
+
+
+def compiled_baselines(options: argparse.Namespace) -> None:
+    baselines(options, compile_too=True)
+
+
+def profile(options: argparse.Namespace) -> None:
+    candidate = _candidate(options, options.batch_sizes[-1], platform=None)
+    with jax.profiler.trace(options.out / "profile", create_perfetto_trace=True):
+        candidate.run(min(options.steps, 10))
+
+
+def layers(options: argparse.Namespace) -> None:
+    """Time each form of the layers at each batch size. The table is saved after every row."""
+    table = Table("Candidate layers", ("Layers", "Batch", "ms a pass"), [])
+    passes = su_jax.METHODS["dtmi-su"].passes * options.steps
+    for count in reversed(options.batch_sizes):
+        for name, platform in _LAYERS.items():
+            timer = partial(_candidate(options, count, platform).seconds_per_image, options.steps)
+            time_ = statistics.median(take_turns({name: timer}, 3)[name])
+            table.rows.append((name, count, 1000 * time_ / passes))
+            table.save(options.out, "layers")
+    _publish(table, options.out, "layers")
+
+
+def _candidate(options: argparse.Namespace, count: int, platform: str | None) -> Candidate:
+    inputs = random_images(count, options.size, options.size)
+    state = su_jax.init(su_jax.random_model(options.network), *inputs, platform=platform)
+    candidate = Candidate(count, lambda n: su_jax.advance(state, n).delta.block_until_ready())
+    candidate.warm_up()
+    return candidate
+
+
+def _publish(table: Table, folder: Path, stem: str) -> None:
+    table.save(folder, stem)
+    Console(width=120).print(table)
+
+
+# Each with its share of the time. What a stage does not use goes to the later ones.
+STAGES = ((correctness, 2), (baselines, 3), (profile, 1), (layers, 2), (compiled_baselines, 3))
+
+
+def run_for(limit: float, stage: Callable[..., None], options: argparse.Namespace) -> str:
+    """Run a stage in a process of its own, because a compiler cannot be interrupted."""
+    process = multiprocessing.get_context("spawn").Process(target=stage, args=(options,))
+    process.start()
+    process.join(limit)
+    outcome = {None: "out of time", 0: "done"}.get(process.exitcode, "failed")
+    process.kill()
+    process.join()
+    return outcome
+
+
+def main(given: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.accelerator", description=__doc__)
+    add = parser.add_argument
+    add("--network", default="resnet50")
+    add("--batch-sizes", nargs="+", type=int, default=[16, 64])
+    add("--steps", type=int, default=20)
+    add("--size", type=int, default=299)
+    add("--minutes", type=float, default=7.5)
+    add("--out", type=Path, default=Path("accelerator"))
+    options = parser.parse_args(given)
+    options.out.mkdir(parents=True, exist_ok=True)
+    deadline = time.monotonic() + 60 * options.minutes
+    rows: list[Sequence[Cell]] = []
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", cache)
+        for index, (stage, share) in enumerate(STAGES):
+            start = time.monotonic()
+            limit = (deadline - start) * share / sum(later for _, later in STAGES[index:])
+            rows.append((stage.__name__, run_for(limit, stage, options), time.monotonic() - start))
+    _publish(Table("Stages", ("Stage", "Outcome", "Seconds"), rows), options.out, "stages")
+    sys.exit(any(outcome != "done" for _, outcome, _ in rows))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,64 @@
+"""What the device can do at best, and how much of that a pass needs."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+import su_jax
+from benchmarks.timing import on_cpu, seconds
+from su_jax.driver.fit import warped_shape
+from su_jax.models.layers import Conv
+
+
+class Work(NamedTuple):
+    """Of a pass, or of a second."""
+
+    operations: float
+    traffic: float  # in bytes
+
+
+def device_limits(precision: str) -> Work:
+    """The best of ten large matrix products, and of ten passes over a large array."""
+    side = 2048 if on_cpu() else 8192
+    matrix = jax.random.normal(jax.random.key(0), (side, side), precision)
+    product = jax.jit(lambda x: jnp.dot(x, x, preferred_element_type=jnp.float32))
+    product_time = min(seconds(product, matrix) for _ in range(10))
+
+    # Looping in place leaves out the cost of allocating.
+    vector = jnp.ones(16 * side**2, jnp.float32)
+    sweep = jax.jit(lambda x: jax.lax.fori_loop(0, 10, lambda i, x: x + i, x), donate_argnums=0)
+    vector = sweep(vector).block_until_ready()
+    return Work(2 * side**3 / product_time, 20 * vector.nbytes / seconds(sweep, vector))
+
+
+def forward_work(model: su_jax.Classifier, shape: tuple[int, ...], precision: str) -> Work:
+    """Count direct convolutions, each of whose outputs is written once and read once."""
+    counts = []
+
+    def counted(layer: Conv) -> Callable[[Array], Array]:
+        def call(x: Array) -> Array:
+            y = layer(x)
+            counts.append((y.size * math.prod(layer.kernel.shape[:3]), y.size))
+            return y
+
+        return call
+
+    jax.eval_shape(lambda: model.edited(Conv, counted)(jnp.zeros((1, *shape))))
+    products, outputs = map(sum, zip(*counts, strict=True))
+    return Work(2 * products, 2 * outputs * jnp.dtype(precision).itemsize)
+
+
+def pass_work(
+    model: su_jax.Classifier, method: su_jax.Method, shape: tuple[int, ...], precision: str
+) -> Work:
+    """The mean over warped and plain steps. Going backward takes as much as going forward."""
+    share = method.warp.share_of_steps if method.warp else None
+    share = 1 if share is None else share
+    warped, plain = (
+        forward_work(model, s, precision) for s in (warped_shape(method, shape), shape)
+    )
+    return Work(*(2 * (share * a + (1 - share) * b) for a, b in zip(warped, plain, strict=True)))

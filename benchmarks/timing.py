@@ -1,0 +1,62 @@
+"""Timing attacks side by side, without their set-up."""
+
+import time
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import TypeVar
+
+import jax
+import numpy as np
+
+K = TypeVar("K")
+
+_TRIAL_STEPS = 10  # a whole cycle of DI's coin
+
+
+@dataclass(frozen=True)
+class Candidate:
+    batch_size: int
+    run: Callable[[int], object]  # attacks one batch for so many steps, and waits for the result
+    compiled: bool = False
+
+    def warm_up(self) -> None:
+        # Two steps meet both of DI's sizes. CUDA graphs record only after a few calls of each.
+        self.run(2 if on_cpu() else _TRIAL_STEPS)
+        self.run(0)
+
+    def seconds_per_image(self, steps: int) -> float:
+        """A run of no steps is all set-up, so its time is taken off."""
+        whole, set_up = (seconds(self.run, count) for count in (steps, 0))
+        return (whole - set_up) / self.batch_size
+
+
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+def seconds(function: Callable[..., object], *arguments: object) -> float:
+    start = time.perf_counter()
+    jax.block_until_ready(function(*arguments))
+    return time.perf_counter() - start
+
+
+def fastest(candidates: Iterable[Candidate]) -> Candidate:
+    listed = list(candidates)
+    for candidate in listed:
+        candidate.warm_up()
+    if len(listed) == 1:
+        return listed[0]
+    return min(listed, key=lambda candidate: candidate.seconds_per_image(_TRIAL_STEPS))
+
+
+def take_turns(timers: Mapping[K, Callable[[], float]], rounds: int) -> dict[K, list[float]]:
+    """Taking turns spreads a noisy machine's slow spells over all the programs."""
+    by_round = [[timer() for timer in timers.values()] for _ in range(rounds)]
+    return dict(zip(timers, np.transpose(by_round).tolist(), strict=True))
+
+
+def random_images(count: int, height: int, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return noise, which is the worst case for PNG files, and a target for each image."""
+    generator = np.random.default_rng(0)
+    images = generator.random((count, height, width, 3), np.float32)
+    return images, generator.integers(1000, size=count)

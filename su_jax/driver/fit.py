@@ -9,16 +9,24 @@ from su_jax.errors import InputError
 from su_jax.models.base import Classifier
 from su_jax.parts import Method
 
+Shape = tuple[int, ...]
 
-def count_classes(surrogates: Sequence[Classifier], method: Method, shape: tuple[int, ...]) -> int:
+
+def count_classes(surrogates: Sequence[Classifier], method: Method, shape: Shape) -> int:
     """Check that the surrogates suit the method and each other, and return their class count."""
     if not surrogates:
         raise InputError("There is no surrogate. Pass a model, or a list of models.")
-    _check_mixup_has_one_size(method, shape)
+    warped = warped_shape(method, shape)
+    _check_mixup_has_one_size(method, shape, warped)
     counts = []
     for surrogate in surrogates:
         _check_layers_are_open(surrogate, method)
         logits, features = surrogate.output_shapes(shape)
+        if min(warped[:2]) < surrogate.smallest_side:
+            raise InputError(
+                f"{type(method.warp).__name__} shrinks the images to {warped[0]} x {warped[1]}, "
+                f"but {surrogate.name} needs at least {surrogate.smallest_side} pixels a side."
+            )
         if method.similarity and method.similarity.site not in features:
             raise InputError(
                 f"SU compares the features of {method.similarity.site}, but {surrogate.name} has "
@@ -46,7 +54,7 @@ def check_labels(method: Method, *, all_known: bool, targeted: bool) -> None:
         )
 
 
-def warped_shape(method: Method, shape: tuple[int, ...]) -> tuple[int, ...]:
+def warped_shape(method: Method, shape: Shape) -> Shape:
     """The shape in which the surrogates see a warped image."""
     if not (warp := method.warp):
         return shape
@@ -55,9 +63,9 @@ def warped_shape(method: Method, shape: tuple[int, ...]) -> tuple[int, ...]:
     ).shape
 
 
-def _check_mixup_has_one_size(method: Method, shape: tuple[int, ...]) -> None:
+def _check_mixup_has_one_size(method: Method, shape: Shape, warped: Shape) -> None:
     is_sometimes_warped = method.warp and method.warp.share_of_steps is not None
-    if method.mixup and is_sometimes_warped and warped_shape(method, shape) != tuple(shape):
+    if method.mixup and is_sometimes_warped and warped != tuple(shape):
         raise InputError(
             f"The mixup stores clean features at one size, but {type(method.warp).__name__} "
             "changes the size in some steps only. Use ResizedDiverseInputs in its place."

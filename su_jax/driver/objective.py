@@ -29,13 +29,14 @@ def mean_gradients(
     """Take the copies one at a time, so that memory does not grow with their number."""
     method = setup.method
     counts = (method.rounds, *(view.copies for view in method.views))
+    course = Course(iterate.gradient, method.update, iterate.update_state, setup.epsilon)
 
     def gradients_of(index: Array) -> Gradients:
         round_, *copies = jnp.unravel_index(index, counts)
         drawn = jax.tree.map(lambda draw: draw[round_], draws)
         delta = iterate.delta
         if method.lookahead:
-            delta += method.lookahead.offset(drawn.lookahead, round_, _course(setup, iterate))
+            delta += method.lookahead.offset(drawn.lookahead, round_, course)
         objective = partial(_objective, setup, warp, example, drawn, copies)
         gradient, tensors = jax.grad(objective, (0, 1))(delta, iterate.tensors)
         return Gradients(gradient, jnp.where(round_ == 0, method.rounds * gradient, 0), tensors)
@@ -46,12 +47,6 @@ def mean_gradients(
     zeros = optax.tree.zeros_like(Gradients(iterate.delta, iterate.delta, iterate.tensors))
     sums = lax.fori_loop(0, total, lambda i, sums: optax.tree.add(sums, gradients_of(i)), zeros)
     return jax.tree.map(lambda sum_: sum_ / total, sums)
-
-
-def _course(setup: Setup, iterate: Iterate) -> Course:
-    update = setup.method.update
-    momentum = optax.tree.get(iterate.update_state, "trace", default=0.0)
-    return Course(iterate.gradient, update.momentum * momentum, update.step_size, setup.epsilon)
 
 
 def _objective(

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from su_jax.parts.base import Warp, require_within
-from su_jax.parts.resampling import nearest_paste, resample, scaled_side
+from su_jax.parts.resampling import pick, scaled_side
 
 Sides = Sequence[int]
 
@@ -29,8 +29,13 @@ def sample_placement(key: Array, smallest: Sides, canvas: Sides) -> Placement:
 
 
 def paste(image: Array, placement: Placement, canvas: Sides, final: Sides) -> Array:
-    rows, columns = map(nearest_paste, image.shape[:2], *placement, canvas, final)
-    return resample(image, rows, columns)
+    """Resize the image, place it on a black canvas, and resize that to `final`."""
+
+    def sources(axis: int) -> Array:
+        on_canvas = jnp.arange(final[axis]) * canvas[axis] // final[axis]
+        return (on_canvas - placement.corner[axis]) * image.shape[axis] // placement.size[axis]
+
+    return pick(image, sources(0), sources(1))
 
 
 class DiverseInputs(Warp):

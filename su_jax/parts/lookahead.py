@@ -4,10 +4,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import optax
 from jax import Array
 
+from su_jax.errors import InputError
 from su_jax.parts.base import Draw, Part, require_within
-from su_jax.parts.update import unit_mean_magnitude
+from su_jax.parts.update import Update, unit_mean_magnitude
 from su_jax.pytree import static
 
 
@@ -15,8 +17,8 @@ class Course(NamedTuple):
     """Where the attack on an image has been heading, and its scale."""
 
     gradient: Array  # the last step's
-    momentum: Array  # times its decay
-    step_size: float
+    update: Update
+    update_state: optax.OptState
     epsilon: Array
 
 
@@ -63,7 +65,7 @@ class EnhancedMomentum(Lookahead):
 
     def offset(self, draw: None, round_: Array, course: Course) -> Array:
         distance = self.reach * (2 * round_ / (self.rounds - 1) - 1)
-        return distance * course.step_size * unit_mean_magnitude(course.gradient)
+        return distance * course.update.step_size * unit_mean_magnitude(course.gradient)
 
 
 class Nesterov(Lookahead):
@@ -72,7 +74,12 @@ class Nesterov(Lookahead):
     rounds = 1
 
     def offset(self, draw: None, round_: Array, course: Course) -> Array:
-        return -course.step_size * course.momentum
+        momentum = optax.tree.get(course.update_state, "trace")
+        if momentum is None:
+            raise InputError(
+                "Nesterov looks along the momentum, but the update has no optax.trace."
+            )
+        return -course.update.step_size * course.update.momentum * momentum
 
 
 class VarianceTuning(Lookahead):

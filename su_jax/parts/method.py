@@ -5,8 +5,8 @@ from typing import Any, Self
 
 from su_jax.errors import InputError
 from su_jax.parts.backward import SoftGradient
-from su_jax.parts.base import Loss, Part, Pool, UsesPool, View, Warp
-from su_jax.parts.lookahead import Lookahead
+from su_jax.parts.base import Loss, Part, Pool, UsesPool, View, Warp, require_within
+from su_jax.parts.lookahead import Lookahead, Nesterov
 from su_jax.parts.losses import FeatureSimilarity, Logit
 from su_jax.parts.mixup import FeatureMixup
 from su_jax.parts.update import Update
@@ -43,6 +43,10 @@ class Method(Part):
             part.check()
         if self.similarity is not None and self.branches < 2:
             raise InputError("Feature similarity needs a second branch. Add LocalCrop to views.")
+        if isinstance(self.lookahead, Nesterov):
+            require_within(
+                "Nesterov looks along the momentum, whose decay", self.update.momentum, 1e-6, 2
+            )
 
     @property
     def branches(self) -> int:

@@ -6,7 +6,8 @@ from itertools import product
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
+from jax.nn import one_hot
 
 
 class Span(NamedTuple):
@@ -48,10 +49,22 @@ def bilinear(side: int, source: Span, target: Span) -> Array:
     return weights / jnp.maximum(weights.sum(axis=1, keepdims=True), 1e-6)
 
 
-def nearest_paste(side: int, length: Array, start: Array, canvas: int, final: int) -> Array:
-    """Resize `side` pixels to `length`, place them on a black canvas, and resize it to `final`."""
-    source = (jnp.arange(final) * canvas // final - start) * side // length
-    return (source[:, None] == jnp.arange(side)).astype(jnp.float32)
+def pick(image: Array, rows: Array, columns: Array) -> Array:
+    """Take these rows and columns. Those that lie outside the image are black."""
+    height, width, channels = image.shape
+
+    def by_index(image: Array) -> Array:
+        is_inside = jnp.outer((rows >= 0) & (rows < height), (columns >= 0) & (columns < width))
+        indices = jnp.where(is_inside, rows[:, None] * width + columns, height * width)
+        return image.reshape(-1, channels).at[indices].get(mode="fill", fill_value=0)
+
+    def by_product(image: Array) -> Array:
+        return resample(
+            image, one_hot(rows, height, dtype="float32"), one_hot(columns, width, dtype="float32")
+        )
+
+    # Indexing is five times as fast on a CPU. Accelerators are spared its gradient, a scatter.
+    return lax.platform_dependent(image, cpu=by_index, default=by_product)
 
 
 def look_up(image: Array, down: Array, across: Array) -> Array:

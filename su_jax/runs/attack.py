@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
+from functools import cache, partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -112,7 +113,7 @@ def run_attack(
     with RunWriter(out, own_shard) as writer:
         writer.begin(settings, dataset.source, inputs)
         run = writer.register(scorers, attacker.layout.per_device)
-        pending = [item for item in items if not _is_finished(run, item)]
+        pending = [item for item in items if not run.is_finished(item.id)]
         guides = [scorer for scorer in scorers if scorer.name in settings["surrogates"]]
         finished = sorted({item.id for item in items} - {item.id for item in pending})
         batches = chain(
@@ -162,14 +163,15 @@ def _attacked_batches(
 def _targets(
     run: Run, items: Sequence[Item], clean: np.ndarray, surrogates: Sequence[Scorer]
 ) -> list[int]:
-    rule, seed, targeted = (run.settings[name] for name in ("target", "seed", "targeted"))
-    given = [target for item in items if (target := item.target) is not None]
-    if targeted and len(given) == len(items):
-        return given
-    logits = np.mean([surrogate(clean) for surrogate in surrogates], axis=0)
+    @cache
+    def logits() -> np.ndarray:
+        return np.mean([surrogate(clean) for surrogate in surrogates], axis=0)
+
+    def logits_of(row: int) -> np.ndarray:
+        return logits()[row]
+
     return [
-        choose_target(item, rule, row, seed, targeted)
-        for item, row in zip(items, logits, strict=True)
+        choose_target(item, run.settings, partial(logits_of, i)) for i, item in enumerate(items)
     ]
 
 
@@ -182,11 +184,6 @@ def _with_pool(method: Method, dataset: Dataset) -> Method:
     items = dataset.items[:POOL_SIZE]
     images = to_floats(np.stack([dataset.pixels(item) for item in items]))
     return with_default_pool(method, images, _labels(items))
-
-
-def _is_finished(run: Run, item: Item) -> bool:
-    images = (run.image_path(item.id, step) for step in (CLEAN, *run.steps))
-    return run.record_path(item.id).exists() and all(path.exists() for path in images)
 
 
 def _stops(steps: int, eval_at: Sequence[int]) -> list[int]:

@@ -2,8 +2,9 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -11,17 +12,22 @@ import numpy as np
 from su_jax.data.dataset import Dataset
 from su_jax.data.images import SUFFIXES, decode
 from su_jax.data.listing import Item, file_stem
-from su_jax.data.streaming import batched, map_ahead
+from su_jax.data.streaming import map_ahead
 from su_jax.driver.budget import whole_levels
 from su_jax.driver.checks import check_epsilon
 from su_jax.driver.fit import shared_class_count
 from su_jax.errors import InputError, raise_all
 from su_jax.models.resolve import Models, resolve_victims
 from su_jax.models.zoo import STANDARD_NETWORKS
-from su_jax.progress import progress_bar
 from su_jax.runs import provenance
-from su_jax.runs.folder import CLEAN, FINAL, Record, Run
-from su_jax.runs.pipeline import Batch, make_scorers, score_and_save, unscored_batches
+from su_jax.runs.folder import CLEAN, FINAL, Record, Run, Step
+from su_jax.runs.pipeline import (
+    Loaded,
+    loaded_batches,
+    make_scorers,
+    score_and_save,
+    unscored_batches,
+)
 from su_jax.runs.preflight import check_clean_accuracy
 from su_jax.runs.writer import RunWriter, Shard, require_run_or_empty
 
@@ -84,22 +90,23 @@ def evaluate_folder(
         **provenance.describe_data(dataset, inputs),
     }
 
-    def load(item: Item) -> tuple[Record, np.ndarray, np.ndarray]:
-        record = writer.run.record(item.id) or Record(item.id, item.label, aims[item.id])
-        return record, dataset.pixels(item), decode(files[item.id].read_bytes())
-
-    def batches() -> Iterator[Batch]:
-        size = scorers[0].layout.size
-        with progress_bar("Scoring", len(dataset), shown=progress) as tick:
-            for batch in batched(map_ahead(load, dataset.items, ahead=size), size):
-                records, clean, adversarial = zip(*batch, strict=True)
-                yield Batch(records, {CLEAN: np.stack(clean), FINAL: np.stack(adversarial)})
-                tick(len(batch))
+    def load(item: Item) -> Loaded:
+        images: dict[Step, np.ndarray] = {
+            CLEAN: dataset.pixels(item),
+            FINAL: decode(files[item.id].read_bytes()),
+        }
+        return run.record(item.id) or Record(item.id, item.label, aims[item.id]), images
 
     with RunWriter(out, Shard()) as writer:
         writer.begin(settings, dataset.source, inputs)
-        writer.register(scorers, scorers[0].layout.per_device)
-        score_and_save(writer, scorers, batches())
+        run = writer.register(scorers, scorers[0].layout.per_device)
+        finished = [item.id for item in dataset.items if run.is_finished(item.id)]
+        pending = [item for item in dataset.items if not run.is_finished(item.id)]
+        batches = chain(
+            unscored_batches(writer, finished, scorers, progress),
+            loaded_batches(load, pending, scorers[0].layout.size, progress),
+        )
+        score_and_save(writer, scorers, batches)
     return Run(out)
 
 

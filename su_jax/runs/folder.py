@@ -105,6 +105,10 @@ class Run:
             cause = error if isinstance(error, InputError) else "is missing"
             raise InputError(f"{path} {cause}. Delete it, and repeat the attack.") from error
 
+    def is_finished(self, image_id: str) -> bool:
+        images = (self.image_path(image_id, step) for step in (CLEAN, *self.steps))
+        return self.record_path(image_id).exists() and all(path.exists() for path in images)
+
     def succeeded(self, record: Record, victim: str, step: Step) -> bool:
         return (record.prediction(victim, step) == record.target) == self.settings["targeted"]
 

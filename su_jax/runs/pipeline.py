@@ -1,9 +1,9 @@
 """Scoring and saving a stream of images, with the file work on threads."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from su_jax.evaluation.scoring import Scorer, Victim, margins
 from su_jax.progress import progress_bar
 from su_jax.runs.folder import CLEAN, Record, Step
 from su_jax.runs.writer import RunWriter
+
+T = TypeVar("T")
+Loaded = tuple[Record, Mapping[Step, np.ndarray]]
 
 
 class Batch(NamedTuple):
@@ -75,20 +78,25 @@ def _score(batch: Batch, scorers: Sequence[Scorer]) -> None:
 
 def unscored_batches(
     writer: RunWriter, ids: Iterable[str], scorers: Sequence[Scorer], progress: bool
-) -> Iterable[Batch]:
+) -> Iterator[Batch]:
     """Load the finished images among `ids` that some scorer has not seen."""
     run, names = writer.run, {scorer.name for scorer in scorers}
-    steps: list[Step] = [CLEAN, *run.steps]
     wanted = [i for i in ids if (record := run.record(i)) and not names <= record.scores.keys()]
 
-    def load(image_id: str) -> tuple[Record, list[np.ndarray]]:
+    def load(image_id: str) -> Loaded:
         record = run.record(image_id)
         assert record is not None
-        return record, [run.image(image_id, step) for step in steps]
+        return record, {step: run.image(image_id, step) for step in (CLEAN, *run.steps)}
 
-    size = scorers[0].layout.size
-    with progress_bar("Scoring", len(wanted), shown=progress) as tick:
-        for batch in batched(map_ahead(load, wanted, ahead=size), size):
+    for batch in loaded_batches(load, wanted, scorers[0].layout.size, progress):
+        yield batch._replace(is_new=False)
+
+
+def loaded_batches(
+    load: Callable[[T], Loaded], sources: Sequence[T], size: int, progress: bool
+) -> Iterator[Batch]:
+    with progress_bar("Scoring", len(sources), shown=progress) as tick:
+        for batch in batched(map_ahead(load, sources, ahead=size), size):
             records, images = zip(*batch, strict=True)
-            yield Batch(records, dict(zip(steps, np.stack(images, 1), strict=True)), is_new=False)
+            yield Batch(records, {s: np.stack([own[s] for own in images]) for s in images[0]})
             tick(len(batch))

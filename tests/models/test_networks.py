@@ -101,6 +101,11 @@ def test_a_network_names_what_is_wrong_with_its_input(images, message):
         InceptionV3()(images)
 
 
+def test_a_warp_that_shrinks_too_far_is_named():
+    with pytest.raises(su_jax.InputError, match="RandomWindow shrinks the images to 60 x 60"):
+        su_jax.init(su_jax.random_model("inception_v3"), tiny.images(1, side=80), [1], "strong")
+
+
 def test_an_unknown_network_lists_the_known():
     with pytest.raises(su_jax.InputError, match="resnet50, densenet121"):
         su_jax.load_model("resnet18")

@@ -10,6 +10,7 @@ from scipy import ndimage
 from su_jax import parts
 from su_jax.parts.diverse_inputs import Placement
 from su_jax.parts.local import Box
+from su_jax.parts.resampling import pick
 from su_jax.parts.update import smooth, unit_mean_magnitude
 
 IMAGE = np.random.default_rng(0).random((30, 40, 3), np.float32)
@@ -101,3 +102,12 @@ def test_mi_normalises_a_gradient_of_any_size(exponent):
 
 def test_all_zero_features_have_a_finite_gradient():
     assert np.isfinite(jax.grad(parts.FeatureSimilarity())(jnp.zeros((2, 5)))).all()
+
+
+@given(st.lists(st.integers(-3, 45), min_size=12, max_size=12))
+def test_accelerators_pick_the_same_pixels_as_a_cpu(indices):
+    rows, columns = np.array(indices[:5]), np.array(indices[5:])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(jax.lax, "platform_dependent", lambda image, cpu, default: default(image))
+        by_product = pick(IMAGE, rows, columns)
+    np.testing.assert_array_equal(jax.jit(pick)(IMAGE, rows, columns), by_product)

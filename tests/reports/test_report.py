@@ -11,6 +11,8 @@ import su_jax
 from su_jax.evaluation.statistics import Rate
 from su_jax.reports.table import Table
 from su_jax.reports.tables import rates_table
+from su_jax.runs.provenance import describe
+from su_jax.runs.writer import _differences
 
 NASTY = r"=a|b_ *c* [red]<i>&amp; $\x$ 5% #{~^}"
 TABLE = Table("Title", ("Name", "Rate"), [(NASTY, Rate(3, 8)), ("none", Rate(0, 0))])
@@ -46,6 +48,11 @@ def test_a_stored_run_of_format_1_is_counted_right():
     assert "\nvgg16,0,2,2,3,66.667," in rates_table([results]).csv()
     assert results.rate("vgg16", 1) == (0, 3)
     assert results.rate("vgg16", only_correct=True) == (1, 2)
+
+
+def test_a_stored_run_of_format_1_still_has_the_default_methods_settings():
+    stored = su_jax.Run(STORED).settings["method"]
+    assert not list(_differences(stored, describe(su_jax.make_method())))
 
 
 def test_pairing_counts_the_images_that_changed(tmp_path):

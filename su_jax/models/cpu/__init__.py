@@ -2,7 +2,7 @@
 
 Inside a loop, XLA runs their derived gradients on slow generic code, and its convolution gains
 nothing from bfloat16. Its matrix product is fast either way, so here a convolution and its input
-gradient are each one product between cheap shifts, and pooling uses no scatter.
+gradient are each made of products between cheap shifts, and pooling uses no scatter.
 """
 
 from su_jax.models.cpu.convolution import Convolution

@@ -1,4 +1,4 @@
-"""A convolution and its input gradient, each as a matrix product."""
+"""A convolution and its input gradient, each as matrix products."""
 
 from collections.abc import Callable
 from functools import partial

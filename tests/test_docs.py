@@ -66,8 +66,9 @@ def write_checkpoint(architecture, path):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-        text = (page.parent / path if path else page).read_text()
-        headings = re.findall(r"^#+ (.*)", text, re.MULTILINE)
+        linked = page.parent / path if path else page
+        assert linked.is_file()
+        headings = re.findall(r"^#+ (.*)", linked.read_text() if anchor else "", re.MULTILINE)
         assert anchor in [
             "",
             *(re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings),

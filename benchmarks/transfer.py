@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 from rich.console import Console
 
 import su_jax
@@ -67,6 +68,8 @@ def plot(curves: Mapping[str, list[Point]]) -> Figure:
             style = f"C{index % 10}{'os^'[index // 10 % 3]}-"
             lines[name] = panel.plot(costs, rates, style, clip_on=False)[0]
         panel.set(xlabel=f"{axis.capitalize()} for each image", xscale="log", ylim=(0, 100))
+        panel.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), minor_formatter=NullFormatter())
+        panel.xaxis.set_major_formatter("{x:g}")
     axes[0].set_ylabel("Mean success rate (%)")
     figures.add_legend(figure, lines, columns=6)
     return figure

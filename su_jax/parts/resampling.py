@@ -56,7 +56,7 @@ def pick(image: Array, rows: Array, columns: Array) -> Array:
     def by_index(image: Array) -> Array:
         is_inside = jnp.outer((rows >= 0) & (rows < height), (columns >= 0) & (columns < width))
         indices = jnp.where(is_inside, rows[:, None] * width + columns, height * width)
-        return jnp.reshape(image, (-1, channels)).at[indices].get(mode="fill", fill_value=0)
+        return jnp.asarray(image).reshape(-1, channels).at[indices].get(mode="fill", fill_value=0)
 
     def by_product(image: Array) -> Array:
         return resample(
@@ -81,5 +81,5 @@ def look_up(image: Array, down: Array, across: Array) -> Array:
     corners = list(product(neighbours(down, height), neighbours(across, width)))
     indices = jnp.stack([row * width + column for (row, _), (column, _) in corners])
     weights = jnp.stack([of_row * of_column for (_, of_row), (_, of_column) in corners])
-    pixels = jnp.reshape(image, (-1, channels)).at[indices].get(mode="promise_in_bounds")
+    pixels = jnp.asarray(image).reshape(-1, channels).at[indices].get(mode="promise_in_bounds")
     return reduce(jnp.add, pixels * weights[..., None])

@@ -16,7 +16,7 @@ T = TypeVar("T")
 # An upper bound on a float32 pass's activations, set by VGG16.
 _BYTES_PER_PIXEL = 4500
 _MOST_PASSES = 128
-_MOST_LANES = 8  # each holds a pass in memory
+_MOST_LANES, _MOST_CPU_PASSES = 8, 16  # a pass holds hundreds of megabytes
 
 
 class Layout:
@@ -84,7 +84,8 @@ def joined(lanes: Sequence[Any], count: int) -> np.ndarray:
 
 def _suitable_batch_size(devices: Sequence[Any], shape: tuple[int, ...], passes: int) -> int:
     if devices[0].platform == "cpu":
-        return min(usable_cores(), _MOST_LANES) if len(devices) == 1 else 1
+        lanes = min(usable_cores(), _MOST_LANES, max(1, _MOST_CPU_PASSES // passes))
+        return lanes if len(devices) == 1 else 1
     memory = (devices[0].memory_stats() or {}).get("bytes_limit", 8 << 30)
     fitting = memory * 3 // 4 // (_BYTES_PER_PIXEL * shape[0] * shape[1])
     return int(max(1, min(fitting, _MOST_PASSES) // passes))

@@ -157,7 +157,7 @@ def _prepare(
         method = _with_pool(method, pool, examples)
     elif pool is not None:
         raise InputError("This method mixes in no other images, so it takes no pool.")
-    return prepare_setup(surrogates, method, **options), examples
+    return prepare_setup(surrogates, method, images.shape[1:], **options), examples
 
 
 def _with_pool(method: Method, given: Any, examples: Example) -> Method:

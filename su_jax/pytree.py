@@ -5,6 +5,8 @@ from typing import Any, Self, dataclass_transform
 
 import jax
 
+Shape = tuple[int, ...]
+
 
 def static(**options: Any) -> Any:
     """Declare a field that shapes the compiled program, so that changing it recompiles."""

@@ -8,8 +8,7 @@ import jax.numpy as jnp
 from su_jax.errors import InputError
 from su_jax.models.base import Classifier
 from su_jax.parts import Method
-
-Shape = tuple[int, ...]
+from su_jax.pytree import Shape
 
 
 def count_classes(surrogates: Sequence[Classifier], method: Method, shape: Shape) -> int:

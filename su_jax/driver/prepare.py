@@ -18,11 +18,13 @@ from su_jax.models.base import Classifier
 from su_jax.parts import Example, Method, Pool
 from su_jax.parts.base import NO_LABEL
 from su_jax.parts.mixup import Sites
+from su_jax.pytree import Shape
 
 
 def prepare_setup(
     surrogates: Sequence[Classifier],
     method: Method,
+    shape: Shape,
     *,
     epsilon: float,
     seed: int,
@@ -38,7 +40,8 @@ def prepare_setup(
     method = jax.tree.map(lambda x: np.float32(x) if isinstance(x, Real) else x, method)
     precision = devices.resolve_precision(precision, surrogates)
     platform = platform or devices.local_devices()[0].platform
-    frozen = tuple(_freeze(surrogate, precision, platform) for surrogate in surrogates)
+    seen = (method.branches, *warped_shape(method, shape))
+    frozen = tuple(_freeze(surrogate, precision, platform, seen) for surrogate in surrogates)
     return Setup(
         frozen,
         method,
@@ -49,9 +52,9 @@ def prepare_setup(
     )
 
 
-@partial(jax.jit, static_argnums=(1, 2))
-def _freeze(surrogate: Classifier, precision: str, platform: str) -> Classifier:
-    return surrogate.frozen(precision, platform)
+@partial(jax.jit, static_argnums=(1, 2, 3))
+def _freeze(surrogate: Classifier, precision: str, platform: str, shape: Shape) -> Classifier:
+    return surrogate.frozen(precision, platform, shape)
 
 
 @jax.jit

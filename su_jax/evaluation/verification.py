@@ -73,7 +73,7 @@ def verify(name: str, *, random_weights: bool = False, size: int = 299) -> list[
 def _jax_outputs(
     model: Classifier, image: Array, platform: str | None = None
 ) -> tuple[Array, dict[str, Array], Array]:
-    model = model.frozen("float32", platform) if platform else model
+    model = model.frozen("float32", platform, image.shape) if platform else model
     logits, pull_back, features = jax.vjp(model.logits_and_features, image, has_aux=True)
     return logits, features, pull_back(jax.nn.one_hot([_CLASS], logits.shape[1]))[0]
 

@@ -1,6 +1,7 @@
 """What the attack needs from a network."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 import jax
@@ -12,6 +13,7 @@ from jax.typing import ArrayLike, DTypeLike
 
 from su_jax.errors import InputError
 from su_jax.models.layers import FrozenLinear, Layer
+from su_jax.pytree import Shape
 
 Tap = Callable[[str, Array], Array]
 """Called with each feature layer's name and activations. What it returns takes their place."""
@@ -61,9 +63,22 @@ class Classifier(nnx.Module):
         batch = jax.ShapeDtypeStruct((1, *shape), jnp.float32)
         return jax.eval_shape(Classifier.logits_and_features, self, batch)
 
-    def frozen(self, dtype: DTypeLike, platform: str) -> Self:
-        """Return a copy that is quick to differentiate with respect to its input, and only that."""
-        return self.edited(Layer, lambda layer: layer.frozen(jnp.dtype(dtype), platform))
+    def frozen(self, dtype: DTypeLike, platform: str, shape: Shape) -> Self:
+        """Return a copy that is quick to differentiate with respect to its input, and only that.
+
+        It takes any batch, and is quickest on those of about `shape`.
+        """
+        shapes = {}
+
+        def noted(layer: Any, x: Array) -> Array:
+            shapes[id(layer)] = x.shape
+            return layer(x)
+
+        noting = self.edited(Layer, lambda layer: partial(noted, layer))
+        jax.eval_shape(lambda: noting(jnp.zeros(shape, jnp.float32)))
+        return self.edited(
+            Layer, lambda layer: layer.frozen(jnp.dtype(dtype), platform, shapes[id(layer)])
+        )
 
     def edited(self, kind: type, edit: Callable[[Any], Callable[[Array], Array]]) -> Self:
         """Return a copy with `edit(layer)` in the place of each layer of a kind."""

@@ -13,7 +13,7 @@ from flax import nnx
 from jax import Array
 
 from su_jax.models import cpu, xla
-from su_jax.pytree import Pytree, static
+from su_jax.pytree import Pytree, Shape
 
 
 def _weights(*shape: int) -> nnx.Param:
@@ -21,8 +21,9 @@ def _weights(*shape: int) -> nnx.Param:
 
 
 class Layer(nnx.Module):
-    def frozen(self, dtype: np.dtype, platform: str) -> Callable[[Array], Array]:
-        """Return this layer as a pytree that computes in `dtype` and has no weight gradients."""
+    def frozen(self, dtype: np.dtype, platform: str, shape: Shape) -> Callable[[Array], Array]:
+        """Return a pytree that computes in `dtype`, suits inputs of about `shape`, and has no
+        weight gradients."""
         raise NotImplementedError
 
 
@@ -47,12 +48,15 @@ class Conv(Layer):
         convolve = xla.Convolution(self.kernel[...], self.stride, self.padding, always_exact=True)
         return convolve(x) + self.bias[...]
 
-    def frozen(self, dtype: np.dtype, platform: str) -> Callable[[Array], Array]:
-        return _FrozenConv(self._convolution(dtype, platform), self.bias[...], dtype)
+    def frozen(self, dtype: np.dtype, platform: str, shape: Shape) -> Callable[[Array], Array]:
+        return _FrozenConv(self._convolution(dtype, platform, shape), self.bias[...])
 
-    def _convolution(self, dtype: np.dtype, platform: str) -> Callable[[Array], Array]:
-        kind = cpu.Convolution if platform == "cpu" else xla.Convolution
-        return kind.of(self.kernel[...], self.stride, self.padding, dtype)
+    def _convolution(
+        self, dtype: np.dtype, platform: str, shape: Shape
+    ) -> Callable[[Array], Array]:
+        if platform == "cpu":
+            return cpu.Convolution.of(self.kernel[...], self.stride, self.padding, dtype, shape)
+        return xla.Convolution(self.kernel[...].astype(dtype), self.stride, self.padding)
 
 
 class Dense(Conv):
@@ -64,11 +68,11 @@ class Dense(Conv):
     def __call__(self, x: Array) -> Array:
         return jnp.dot(x, self.kernel[...][0, 0], precision="highest") + self.bias[...]
 
-    def frozen(self, dtype: np.dtype, platform: str) -> Callable[[Array], Array]:
+    def frozen(self, dtype: np.dtype, platform: str, shape: Shape) -> Callable[[Array], Array]:
         if platform == "cpu":  # with so few rows, XLA's bfloat16 product is up to ten times slower
             dtype = np.dtype(np.float32)
         # The CPU's form is a plain matrix product, which suits every backend.
-        return _FrozenDense(self._convolution(dtype, "cpu"), self.bias[...])
+        return _FrozenDense(self._convolution(dtype, "cpu", shape), self.bias[...])
 
 
 class Affine(nnx.Module):
@@ -91,7 +95,7 @@ class _Pool(Layer):
     def __call__(self, x: Array) -> Array:
         return xla.Pool(self.is_max, *self.window)(x)
 
-    def frozen(self, dtype: np.dtype, platform: str) -> Callable[[Array], Array]:
+    def frozen(self, dtype: np.dtype, platform: str, shape: Shape) -> Callable[[Array], Array]:
         return cpu.Pool(self.is_max, *self.window) if platform == "cpu" else self
 
 
@@ -105,11 +109,29 @@ class AveragePool(_Pool):
     is_max = False
 
 
-class Relu(nnx.Module):
-    """A module and not a function, so that an attack can give it another gradient."""
+class Relu(Layer):
+    """A layer and not a function, so that an attack can give it another gradient."""
 
     def __call__(self, x: Array) -> Array:
         return _relu(x)
+
+    def kept(self, x: Array) -> Array:
+        """Return `x` as this layer would hold it in memory."""
+        return x
+
+    def frozen(self, dtype: np.dtype, platform: str, shape: Shape) -> Callable[[Array], Array]:
+        return _CpuRelu(dtype) if platform == "cpu" else self
+
+
+class _CpuRelu(Relu):
+    def __init__(self, dtype: np.dtype) -> None:
+        self.dtype = dtype
+
+    def __call__(self, x: Array) -> Array:
+        return cpu.relu(self.dtype, x)
+
+    def kept(self, x: Array) -> Array:
+        return cpu.kept(self.dtype, x)
 
 
 class FrozenLinear(Pytree):
@@ -120,11 +142,9 @@ class FrozenLinear(Pytree):
 
 
 class _FrozenConv(FrozenLinear):
-    dtype: np.dtype = static()
-
     def __call__(self, x: Array) -> Array:
         y = self.convolve(x)
-        return (y + self.bias.astype(y.dtype)).astype(self.dtype)
+        return y + self.bias.astype(y.dtype)
 
 
 class _FrozenDense(FrozenLinear):

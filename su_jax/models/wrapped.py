@@ -17,6 +17,7 @@ from jax.typing import DTypeLike
 from su_jax.errors import InputError, first_few
 from su_jax.models.base import Classifier, Tap
 from su_jax.models.preprocess import Preprocess
+from su_jax.pytree import Shape
 
 Sites = tuple[tuple[str, str], ...]
 """Pairs of a submodule's dotted path and the feature layer that its output is."""
@@ -47,7 +48,7 @@ class Wrapped(Classifier):
             raise InputError(f"{self.name} must return [N, classes] logits, not {found}.")
         return logits
 
-    def frozen(self, dtype: DTypeLike, platform: str) -> Self:
+    def frozen(self, dtype: DTypeLike, platform: str, shape: Shape) -> Self:
         def cast(leaf: Array) -> Array:
             return leaf.astype(dtype) if jnp.issubdtype(leaf.dtype, jnp.floating) else leaf
 

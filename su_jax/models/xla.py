@@ -1,7 +1,5 @@
 """XLA's own convolution and pooling, which GPUs and TPUs run on their vendors' kernels."""
 
-from typing import Self
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -22,10 +20,6 @@ class Convolution(Pytree):
     stride: int = static()
     padding: tuple[int, int] = static()
     always_exact: bool = static(default=False)
-
-    @classmethod
-    def of(cls, kernel: Array, stride: int, padding: tuple[int, int], dtype: np.dtype) -> Self:
-        return cls(kernel.astype(dtype), stride, padding)
 
     def __call__(self, x: Array) -> Array:
         return lax.conv_general_dilated(

@@ -25,19 +25,19 @@ class SoftGradient(Part):
         require_within("The soft gradient's width", self.width, 0, 1e6)
 
     def apply(self, surrogate: Classifier) -> Classifier:
-        return surrogate.edited(Relu, lambda _: partial(_soft_relu, self.width))
+        return surrogate.edited(Relu, lambda relu: partial(_soft_relu, relu, self.width))
 
 
-@jax.custom_jvp
-def _soft_relu(width: float, x: Array) -> Array:
-    return jnp.maximum(x, 0)
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _soft_relu(relu: Relu, width: float, x: Array) -> Array:
+    return relu(x)
 
 
 @_soft_relu.defjvp
 def _soft_relu_jvp(
-    primals: tuple[float, Array], tangents: tuple[Array, Array]
+    relu: Relu, primals: tuple[float, Array], tangents: tuple[Array, Array]
 ) -> tuple[Array, Array]:
-    width, x = primals
+    width, x = primals[0], relu.kept(primals[1])
     magnitude = jnp.abs(x).mean(tuple(range(1, x.ndim)), jnp.float32, keepdims=True)
     slope = jnp.clip(0.5 + x * (0.5 / (width * magnitude + 1e-20)), 0, 1)
-    return jnp.maximum(x, 0), slope.astype(x.dtype) * tangents[1]
+    return relu(x), slope.astype(x.dtype) * tangents[1]

@@ -93,7 +93,7 @@ def run_attack(
 
     pooled = _with_pool(method, dataset) if method.awaiting_pool else method
     options: dict[str, Any] = {"seed": seed, "targeted": targeted, "precision": precision}
-    setup = prepare_setup(models, pooled, epsilon=epsilon, **options)
+    setup = prepare_setup(models, pooled, shape, epsilon=epsilon, **options)
     attacker = BatchAttacker(setup, len(items), shape, stops, batch_size)
     inputs = provenance.describe_inputs(dataset)
     settings = {

@@ -4,8 +4,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 from su_jax.models import cpu, xla
+from su_jax.models.cpu.maps import narrowed
 from tests.reference import relative_error
 
 generator = np.random.default_rng(0)
@@ -40,12 +43,18 @@ def assert_alike(layer, standard, x, dtype):
         ((7, 7), 3, 2, (3, 3)),
         ((1, 7), 4, 1, (0, 3)),
         ((7, 1), 4, 1, (3, 0)),
+        ((3, 3), 3, 1, (1, 1)),
+        ((3, 3), 128, 1, (1, 1)),  # so many channels that the map counts as small
+        ((5, 5), 32, 1, (2, 2)),
+        ((1, 7), 32, 1, (0, 3)),
+        ((3, 1), 32, 1, (1, 0)),
     ],
 )
 def test_convolution(size, inputs, stride, padding, dtype):
     kernel = generator.standard_normal((*size, inputs, inputs + 1), np.float32)
     x = generator.standard_normal((2, 9, 12, inputs), np.float32)  # one odd side, one even
-    layer = jax.jit(cpu.Convolution.of, static_argnums=(1, 2, 3))(kernel, stride, padding, dtype)
+    arrange = jax.jit(cpu.Convolution.of, static_argnums=(1, 2, 3, 4))
+    layer = arrange(kernel, stride, padding, np.dtype(dtype), x.shape)
     assert_alike(layer, xla.Convolution(kernel, stride, padding), x, dtype)
 
 
@@ -57,3 +66,14 @@ def test_convolution(size, inputs, stride, padding, dtype):
 def test_pooling_with_ties(window, dtype):
     x = generator.integers(-3, 2, (2, 9, 12, 4)).astype(np.float32)
     assert_alike(cpu.Pool(*window), xla.Pool(*window), x, dtype)
+
+
+@given(st.floats(-(2.0**127), 2.0**127, width=32))
+@example(np.nan)
+@example(-np.nan)
+@example(-np.inf)
+def test_narrowing_finds_a_nearest_bfloat16(number):
+    found = float(narrowed(jnp.float32(number), np.dtype("bfloat16")))
+    nearest = float(np.float32(number).astype("bfloat16"))
+    np.testing.assert_equal(np.isfinite(found), np.isfinite(number))
+    np.testing.assert_equal(abs(found - number), abs(nearest - number))

@@ -7,5 +7,6 @@ gradient are each made of products between cheap shifts, and pooling uses no sca
 
 from su_jax.models.cpu.convolution import Convolution
 from su_jax.models.cpu.pooling import Pool
+from su_jax.models.cpu.relu import kept, relu
 
-__all__ = ["Convolution", "Pool"]
+__all__ = ["Convolution", "Pool", "kept", "relu"]

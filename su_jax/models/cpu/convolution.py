@@ -1,5 +1,6 @@
 """A convolution and its input gradient, each as matrix products."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Self
@@ -7,15 +8,26 @@ from typing import Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from su_jax.models import xla
-from su_jax.models.cpu.maps import Pair, Shape, bits, interleave, multiply, pad, total, window_taps
+from su_jax.models.cpu.maps import (
+    Pair,
+    bits,
+    multiply,
+    overlap_add,
+    pad,
+    stored,
+    total,
+    window_taps,
+)
 from su_jax.models.cpu.winograd import Winograd
-from su_jax.pytree import Pytree, static
+from su_jax.pytree import Pytree, Shape, static
 
+_COLOURS = 3  # too few channels to fill a vector register
 # With fewer, Winograd's transforms cost more than the multiplications that they save.
 _WINOGRAD_CHANNELS = 32
+_LARGE_TILES = {1: 1, 3: 4, 5: 4, 7: 3}  # by the kernel's side
 
 
 class _Product(Pytree):
@@ -41,51 +53,78 @@ class _Product(Pytree):
         rows, columns = self.padding
         # Rows that are summed can be padded after the product, which then has fewer of them.
         early, late = (0, rows) if self.summed[0] > 1 else (rows, 0)
-        padded = pad(bits(x.astype(dtype)), (early, columns))
-        patches = jnp.concatenate(window_taps(padded, self.stacked, self.stride), axis=-1)
-        y = multiply(patches.view(dtype), self.matrix)
-        shifted = window_taps(pad(y, (late, 0)), self.summed)
+        padded = pad(bits(x.astype(dtype)), (early, columns), (early, columns))
+        taps = window_taps(padded, self.stacked, (self.stride, self.stride))
+        # XLA fuses stacks of a few, but not a concatenation of channels.
+        width = self.stacked[1]
+        lines = [jnp.stack(taps[i : i + width], axis=3) for i in range(0, len(taps), width)]
+        y = multiply(lax.collapse(jnp.stack(lines, axis=3), 3).view(dtype), self.matrix)
+        shifted = window_taps(pad(y, (late, 0), (late, 0)), self.summed)
         depth = y.shape[-1] // len(shifted)
         return total([tap[..., i * depth : (i + 1) * depth] for i, tap in enumerate(shifted)])
 
 
 def _fastest(
-    kernel: Array, stride: int, padding: Pair, dtype: np.dtype
+    kernel: Array, stride: int, padding: Pair, dtype: np.dtype, shape: Shape
 ) -> Callable[[Array], Array]:
-    if kernel.shape[:2] == (3, 3) and stride == 1 and min(kernel.shape[2:]) >= _WINOGRAD_CHANNELS:
-        return Winograd.of(kernel, padding, dtype)
+    height, width, *channels = kernel.shape
+    if stride == 1 and height * width > 1 and min(channels) >= _WINOGRAD_CHANNELS:
+        # Large tiles amplify rounding, which bfloat16 cannot afford. They also have more weights,
+        # and on a small map, reading those takes longer than the multiplications.
+        is_small = math.prod(shape[:3]) < 2 * min(channels)
+        if height == width == 3 and (is_small or dtype != jnp.float32):
+            return Winograd.of(kernel, (2, 2), padding, dtype)
+        if dtype == jnp.float32:
+            return Winograd.of(kernel, (_LARGE_TILES[height], _LARGE_TILES[width]), padding, dtype)
     return _Product.of(kernel.astype(dtype), stride, padding)
 
 
-class Convolution(Pytree):
-    """A convolution with float32 output, whose input gradient is a second convolution."""
+class _Flipped(Pytree):
+    """At stride 1, the input gradient is a second convolution."""
 
-    forward: Callable[[Array], Array]
-    backward: Callable[[Array], Array]
+    convolve: Callable[[Array], Array]
+
+    def __call__(self, gradient: Array, shape: Shape, dtype: np.dtype) -> Array:
+        return self.convolve(gradient).astype(dtype)
+
+
+class _Shares(Pytree):
+    """The input gradient as: one product for every tap's share, then adding those up."""
+
+    matrix: Array  # [outputs, taps x inputs]
+    size: Pair = static()
     stride: int = static()
     padding: Pair = static()
 
+    def __call__(self, gradient: Array, shape: Shape, dtype: np.dtype) -> Array:
+        x = multiply(gradient, self.matrix)
+        for axis, side, padding in zip((1, 2), self.size, self.padding, strict=True):
+            taps = jnp.split(stored(x) if side > 1 else x, side, axis=-1)
+            x = overlap_add(taps, axis, self.stride, padding, shape[axis])
+        return x.astype(dtype)
+
+
+class Convolution(Pytree):
+    """A convolution with float32 output, and with its input gradient written out."""
+
+    forward: Callable[[Array], Array]
+    backward: _Flipped | _Shares
+
     @classmethod
-    def of(cls, kernel: Array, stride: int, padding: Pair, dtype: np.dtype) -> Self:
+    def of(cls, kernel: Array, stride: int, padding: Pair, dtype: np.dtype, shape: Shape) -> Self:
+        """Arrange the kernel for inputs of about `shape`."""
         height, width, inputs, outputs = kernel.shape
         forward: Callable[[Array], Array]
-        if inputs <= 3:  # stacking three channels at a time costs more than bfloat16 saves
+        if inputs <= _COLOURS:  # stacking three channels at a time costs more than bfloat16 saves
             forward = xla.Convolution(kernel, stride, padding)
         else:
-            forward = _fastest(kernel, stride, padding, dtype)
-        # At stride 2, the input's four phases (even or odd row and column) each meet their own
-        # quarter of the kernel. The backward pass computes them side by side, as channels.
-        phases = min(stride, height)
-        whole = jnp.pad(kernel, [(0, -height % phases), (0, -width % phases), (0, 0), (0, 0)])
-        rows, columns = whole.shape[0] // phases, whole.shape[1] // phases
-        phased = whole.reshape(rows, phases, columns, phases, inputs, outputs)
-        flipped = phased[::-1, :, ::-1].transpose(0, 2, 5, 1, 3, 4)
-        flipped = flipped.reshape(rows, columns, outputs, -1)
-        if stride == 1:
-            reach, padding = (rows - 1 - padding[0], columns - 1 - padding[1]), (0, 0)
-        else:
-            reach = (rows - 1, columns - 1)
-        return cls(forward, _fastest(flipped, 1, reach, dtype), stride, padding)
+            forward = _fastest(kernel, stride, padding, dtype, shape)
+        if stride > 1 or inputs <= _COLOURS:
+            matrix = kernel.reshape(-1, outputs).T.astype(dtype)
+            return cls(forward, _Shares(matrix, (height, width), stride, padding))
+        flipped = kernel[::-1, ::-1].swapaxes(2, 3)
+        reach = (height - 1 - padding[0], width - 1 - padding[1])
+        return cls(forward, _Flipped(_fastest(flipped, 1, reach, dtype, shape)))
 
     def __call__(self, x: Array) -> Array:
         return _convolve(x.shape, x.dtype, self, x)
@@ -105,8 +144,7 @@ def _convolve_forward(
 def _convolve_backward(
     shape: Shape, dtype: np.dtype, convolution: Convolution, gradient: Array
 ) -> tuple[None, Array]:
-    phases = bits(convolution.backward(gradient).astype(dtype))
-    return None, interleave(phases, convolution.stride, convolution.padding, shape).view(dtype)
+    return None, convolution.backward(gradient, shape, dtype)
 
 
 _convolve.defvjp(_convolve_forward, _convolve_backward)

@@ -1,16 +1,25 @@
 """Cheap ways to multiply, shift, pad and weave NHWC maps."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import reduce
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.experimental.xla_metadata import set_xla_metadata
 
 from su_jax.models import xla
 
 Pair = tuple[int, int]
-Shape = tuple[int, ...]
+
+_barrier = jax.jit(lax.optimization_barrier)
+
+
+def stored(x: Array) -> Array:
+    """Have `x` written once, where XLA would compute it afresh for each of its readers."""
+    # In jax 0.10 the CPU backend drops a bare barrier before it fuses, but not a call.
+    return set_xla_metadata(_barrier(x), inlineable="false")
 
 
 def multiply(x: Array, matrix: Array) -> Array:
@@ -23,42 +32,52 @@ def multiply(x: Array, matrix: Array) -> Array:
     )
 
 
-def interleave(phases: Array, stride: int, padding: Pair, shape: Shape) -> Array:
-    """Weave a padded map's phases, which lie side by side as channels, into a map of `shape`."""
-    batch, rows, columns, depth = phases.shape
-    if depth == shape[-1]:  # one phase only: any others are zero
-        x, gap = phases, stride - 1
-    else:
-        x, gap = phases.reshape(batch, rows, columns, stride, -1).swapaxes(2, 3), 0
-        x = x.reshape(batch, rows * stride, columns * stride, -1)
-    trim = [
-        (-side, wanted + side - length - gap * (length - 1), gap)
-        for side, wanted, length in zip(padding, shape[1:3], x.shape[1:3], strict=True)
-    ]
-    return lax.pad(x, jnp.zeros((), x.dtype), [(0, 0, 0), *trim, (0, 0, 0)])
-
-
-def window_taps(x: Array, size: Pair, stride: int = 1) -> list[Array]:
+def window_taps(x: Array, size: Pair, stride: Pair = (1, 1)) -> list[Array]:
     """Return what each position of a sliding window sees, in row-major order."""
-    batch, height, width, channels = x.shape
+    *leading, height, width, channels = x.shape
     return [
         lax.slice(
             x,
-            (0, row, column, 0),
-            (batch, height - size[0] + row + 1, width - size[1] + column + 1, channels),
-            (1, stride, stride, 1),
+            (*[0] * len(leading), row, column, 0),
+            (*leading, height - size[0] + row + 1, width - size[1] + column + 1, channels),
+            (*[1] * len(leading), *stride, 1),
         )
         for row, column in np.ndindex(size)
     ]
 
 
-def pad(x: Array, padding: Pair, value: float = 0) -> Array:
-    sides = [(side, side, 0) for side in (0, *padding, 0)]
+def overlap_add(taps: Sequence[Array], axis: int, stride: int, padding: int, length: int) -> Array:
+    """Add a window's taps where they came from, along an axis of `length` that had `padding`."""
+
+    def pad_axis(x: Array, before: int, after: int) -> Array:
+        return pad(x, *(side * (np.arange(1, 3) == axis) for side in (before, after)))
+
+    reach = (len(taps) - 1) // stride
+    shifted = [pad_axis(tap, i // stride, reach - i // stride) for i, tap in enumerate(taps)]
+    # Each phase of the axis (even or odd, at stride 2) has taps of its own, if any.
+    phases = np.arange(stride).reshape(-1, *[1] * (3 - axis))
+    x = jnp.zeros((), jnp.float32)
+    for phase in range(min(stride, len(taps))):
+        x = jnp.where(phases == phase, jnp.expand_dims(total(shifted[phase::stride]), axis + 1), x)
+    x = lax.collapse(x, axis, axis + 2)
+    return pad_axis(x, -padding, length + padding - x.shape[axis])
+
+
+def pad(x: Array, before: Iterable[int], after: Iterable[int], value: float = 0) -> Array:
+    """Add so many rows and columns. A negative number takes them away."""
+    sides = [(low, high, 0) for low, high in zip((0, *before, 0), (0, *after, 0), strict=True)]
     return lax.pad(x, jnp.array(value, x.dtype), sides)
 
 
 def total(terms: Sequence[Array]) -> Array:
     return reduce(jnp.add, (term.astype(jnp.float32) for term in terms))
+
+
+def narrowed(x: Array, dtype: np.dtype) -> Array:
+    """Round float32 to `dtype`, with ties away from zero. XLA's way takes twice as long."""
+    if dtype != jnp.bfloat16:
+        return x
+    return ((x.view(jnp.int32) + 0x8000) >> 16).astype(jnp.int16).view(dtype)
 
 
 def bits(x: Array) -> Array:

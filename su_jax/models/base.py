@@ -63,7 +63,7 @@ class Classifier(nnx.Module):
         batch = jax.ShapeDtypeStruct((1, *shape), jnp.float32)
         return jax.eval_shape(Classifier.logits_and_features, self, batch)
 
-    def frozen(self, dtype: DTypeLike, platform: str, shape: Shape) -> Self:
+    def frozen(self, dtype: DTypeLike, platform: str, shape: Shape) -> "Classifier":
         """Return a copy that is quick to differentiate with respect to its input, and only that.
 
         It takes any batch, and is quickest on those of about `shape`.

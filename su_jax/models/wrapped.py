@@ -4,7 +4,7 @@ import hashlib
 import types
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +17,7 @@ from jax.typing import DTypeLike
 from su_jax.errors import InputError, first_few
 from su_jax.models.base import Classifier, Tap
 from su_jax.models.preprocess import Preprocess
+from su_jax.models.rewritten import Rewritten
 from su_jax.pytree import Shape
 
 Sites = tuple[tuple[str, str], ...]
@@ -48,13 +49,13 @@ class Wrapped(Classifier):
             raise InputError(f"{self.name} must return [N, classes] logits, not {found}.")
         return logits
 
-    def frozen(self, dtype: DTypeLike, platform: str, shape: Shape) -> Self:
+    def frozen(self, dtype: DTypeLike, platform: str, shape: Shape) -> Classifier:
         def cast(leaf: Array) -> Array:
             return leaf.astype(dtype) if jnp.issubdtype(leaf.dtype, jnp.floating) else leaf
 
-        frozen: Self = jax.tree.map(cast, self)
+        frozen = jax.tree.map(cast, self)
         frozen.dtype = np.dtype(dtype)
-        return frozen
+        return Rewritten(frozen, shape) if platform == "cpu" else frozen
 
     def digest(self, shape: tuple[int, ...]) -> str:
         """Hash the weights, the arrays that a function closes over, and the preprocessing."""

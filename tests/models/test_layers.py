@@ -8,7 +8,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from su_jax.models import cpu, xla
-from su_jax.models.cpu.maps import narrowed
+from su_jax.models.cpu.maps import narrowed, stored
 from tests.reference import relative_error
 
 generator = np.random.default_rng(0)
@@ -77,3 +77,15 @@ def test_narrowing_finds_a_nearest_bfloat16(number):
     nearest = float(np.float32(number).astype("bfloat16"))
     np.testing.assert_equal(np.isfinite(found), np.isfinite(number))
     np.testing.assert_equal(abs(found - number), abs(nearest - number))
+
+
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="inspects a CPU program")
+@pytest.mark.parametrize(("keep", "count"), [(stored, 1), (lambda x: x, 2)])
+def test_a_stored_map_is_computed_once_and_not_copied(keep, count):
+    def two_readers(x):
+        y = keep(x - x[::-1])
+        return y[1:] * y[1:], y[:-2] + 1
+
+    program = jax.jit(two_readers).lower(np.ones((8, 8), np.float32)).compile().as_text()
+    assert program.count(" subtract(") == count
+    assert " copy(" not in program

@@ -68,7 +68,8 @@ def _fastest(
     kernel: Array, stride: int, padding: Pair, dtype: np.dtype, shape: Shape
 ) -> Callable[[Array], Array]:
     height, width, *channels = kernel.shape
-    if stride == 1 and height * width > 1 and min(channels) >= _WINOGRAD_CHANNELS:
+    has_tiles = stride == 1 and height * width > 1 and {height, width} <= _LARGE_TILES.keys()
+    if has_tiles and min(channels) >= _WINOGRAD_CHANNELS:
         # Large tiles amplify rounding, which bfloat16 cannot afford. They also have more weights,
         # and on a small map, reading those takes longer than the multiplications.
         is_small = math.prod(shape[:3]) < 2 * min(channels)

@@ -35,8 +35,7 @@ def curve(
     points = []
     for step in results.run.steps:
         passes = int(step) * su_jax.METHODS[method].passes
-        columns = [results.successes(victim, step) for victim in victims]
-        successes = np.array([[column[image] for column in columns] for image in ids])
+        successes = results.success_matrix(ids, victims, step)
         points.append(Point(passes, passes * timings[method], successes))
     return points
 
@@ -85,7 +84,7 @@ def main(given: list[str] | None = None) -> None:
     with options.timings.open(newline="") as file:
         timings = {row["Job"]: float(row["ms a pass"]) / 1000 for row in csv.DictReader(file)}
     runs = su_jax.Results.of_all(options.runs)
-    ids = sorted(set.intersection(*(set(runs[0].shared_ids(run)) for run in runs)))
+    ids = runs[0].shared_ids(*runs[1:])
     victims = [v for v in runs[0].black_box_victims if all(v in r.black_box_victims for r in runs)]
     curves = {run.name: curve(run, ids, victims, timings) for run in runs}
     table = tabulate(curves, victims)

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import signal
 import subprocess
 import sys
 import zlib
@@ -103,5 +104,6 @@ def contents(run, patterns=("**/*.png", "predictions.csv")):
 if __name__ == "__main__":
     from su_jax.cli import main
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     stand_in(setattr)
     main()

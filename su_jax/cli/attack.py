@@ -94,8 +94,6 @@ def attack(
     ] = False,
 ) -> None:
     """Attack images, save them as PNGs, and score them on each victim."""
-    from su_jax.reports.tables import rates_table
-
     number, total = options.integers("--shard", shard, r"\d+/\d+", "0/4")
     earlier_steps = options.integers("--eval-at", eval_at, r"(\d+(,\d+)*)?", "20,100")
     if distributed:
@@ -137,5 +135,7 @@ def attack(
         trust_labels=trust_labels,
         progress=True,
     )
+    from su_jax.reports.tables import rates_table  # not earlier, where SciPy delays the first step
+
     process.show([rates_table([su_jax.Results(run)])])
     print(f"The adversarial images are in {run.path / 'images'}.")

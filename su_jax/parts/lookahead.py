@@ -33,6 +33,9 @@ class Lookahead(Part):
     def check(self) -> None:
         require_within(f"The number of rounds of {type(self).__name__}", self.rounds, 1, 1000)
 
+    def check_update(self, update: Update) -> None:
+        """Raise `InputError` if this part cannot work with `update`."""
+
     def sample(self, key: Array, shape: tuple[int, ...]) -> Draw:
         return None
 
@@ -72,6 +75,9 @@ class Nesterov(Lookahead):
     """NI (Lin et al. 2020): the gradient one step ahead along the momentum."""
 
     rounds = 1
+
+    def check_update(self, update: Update) -> None:
+        require_within("Nesterov looks along the momentum, whose decay", update.momentum, 1e-6, 2)
 
     def offset(self, draw: None, round_: Array, course: Course) -> Array:
         momentum = optax.tree.get(course.update_state, "trace")

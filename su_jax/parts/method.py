@@ -1,12 +1,12 @@
 """A method: the parts that one step is made of."""
 
 import math
-from typing import Any, Self
+from typing import Any, Self, TypeGuard
 
 from su_jax.errors import InputError
 from su_jax.parts.backward import SoftGradient
-from su_jax.parts.base import Loss, Part, Pool, UsesPool, View, Warp, require_within
-from su_jax.parts.lookahead import Lookahead, Nesterov
+from su_jax.parts.base import Loss, Part, Pool, UsesPool, View, Warp
+from su_jax.parts.lookahead import Lookahead
 from su_jax.parts.losses import FeatureSimilarity, Logit
 from su_jax.parts.mixup import FeatureMixup
 from su_jax.parts.update import Update
@@ -43,10 +43,8 @@ class Method(Part):
             part.check()
         if self.similarity is not None and self.branches < 2:
             raise InputError("Feature similarity needs a second branch. Add LocalCrop to views.")
-        if isinstance(self.lookahead, Nesterov):
-            require_within(
-                "Nesterov looks along the momentum, whose decay", self.update.momentum, 1e-6, 2
-            )
+        if self.lookahead:
+            self.lookahead.check_update(self.update)
 
     @property
     def branches(self) -> int:
@@ -65,12 +63,14 @@ class Method(Part):
 
     @property
     def awaiting_pool(self) -> list[UsesPool]:
-        parts = (*self.views, self.mixup)
-        return [part for part in parts if isinstance(part, UsesPool) and part.pool is None]
+        return [part for part in (*self.views, self.mixup) if _awaits_pool(part)]
 
     def with_pool(self, pool: Pool) -> Self:
         def filled(part: Any) -> Any:
-            is_awaiting = any(part is awaiting for awaiting in self.awaiting_pool)
-            return part.replace(pool=pool) if is_awaiting else part
+            return part.replace(pool=pool) if _awaits_pool(part) else part
 
         return self.replace(views=tuple(map(filled, self.views)), mixup=filled(self.mixup))
+
+
+def _awaits_pool(part: object) -> TypeGuard[UsesPool]:
+    return isinstance(part, UsesPool) and part.pool is None

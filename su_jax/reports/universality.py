@@ -30,8 +30,7 @@ def universality_report(
     It takes one forward pass for each run and each ordered pair of the first `limit` images.
     """
     loaded = load_finished(runs)
-    shared = set.intersection(*(set(loaded[0].shared_ids(other)) for other in loaded))
-    ids = [image_id for image_id in loaded[0].records if image_id in shared][:limit]
+    ids = loaded[0].shared_ids(*loaded[1:])[:limit]
     clean = np.stack([loaded[0].image(image_id, CLEAN) for image_id in ids])
     targets = [loaded[0].records[image_id].target for image_id in ids]
     measured = {

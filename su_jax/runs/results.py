@@ -73,6 +73,13 @@ class Results:
             if victim in record.scores
         }
 
+    def success_matrix(
+        self, ids: Sequence[str], victims: Sequence[str], step: Step | None = None
+    ) -> np.ndarray:
+        """The successes as [images, victims]. Every victim must have scored every image."""
+        columns = [self.successes(victim, step) for victim in victims]
+        return np.array([[column[image_id] for column in columns] for image_id in ids])
+
     def rate(self, victim: str, step: Step | None = None, *, only_correct: bool = False) -> Rate:
         """The success rate over all images, or over those that `victim` gets right when clean."""
         counted = [
@@ -86,8 +93,12 @@ class Results:
     def image(self, image_id: str, step: Step | None = None) -> np.ndarray:
         return self.holders[image_id].image(image_id, step)
 
-    def shared_ids(self, other: "Results") -> list[str]:
-        """The ids that both have finished. They must be the same images, with the same targets."""
+    def shared_ids(self, *others: "Results") -> list[str]:
+        """The ids that all have finished. They must be the same images, with the same targets."""
+        shared = set(self.records).intersection(*map(self._paired_ids, others))
+        return [image_id for image_id in self.records if image_id in shared]
+
+    def _paired_ids(self, other: "Results") -> list[str]:
         ids = [image_id for image_id in self.records if image_id in other.records]
         ours, theirs = self.run.image_hashes(), other.run.image_hashes()
         if not ids:
@@ -115,13 +126,11 @@ def compare(
     """
     pair = [run if isinstance(run, Results) else Results(run) for run in (first, second)]
     names = [victims] if isinstance(victims, str) else victims
-    columns = [[results.successes(victim, step) for victim in names] for results in pair]
+    scored = [results.successes(victim, step) for results in pair for victim in names]
     for name in names:
         if len({results.run.info["victims"].get(name) for results in pair} - {None}) > 1:
             raise InputError(f"The runs cannot be paired: their {name} has different weights.")
-    scored = [*columns[0], *columns[1]]
     ids = [i for i in pair[0].shared_ids(pair[1]) if all(i in column for column in scored)]
     if not (ids and names):
         raise InputError("The runs cannot be paired: no image has been scored in both.")
-    before, after = (np.array([[column[i] for column in own] for i in ids]) for own in columns)
-    return paired_difference(before, after)
+    return paired_difference(*(results.success_matrix(ids, names, step) for results in pair))

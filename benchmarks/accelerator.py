@@ -8,16 +8,15 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
-from functools import partial
 from pathlib import Path
 
 import jax
 import numpy as np
-from rich.console import Console
 
 import su_jax
 from benchmarks import speed
-from benchmarks.timing import Candidate, random_images, take_turns
+from benchmarks.timing import Candidate, model_named, publish, random_images
+from su_jax.driver.devices import resolve_precision
 from su_jax.reports.table import Cell, Table
 
 _LAYERS = {"XLA's convolutions": "gpu", "Matrix products": "cpu"}  # each with its `platform`
@@ -27,7 +26,7 @@ _TOLERANCES = {"float32": 0.05, "bfloat16": 0.5}
 
 def correctness(options: argparse.Namespace) -> None:
     """Compare the loop's first gradient with plain differentiation in float32 on the CPU."""
-    model = su_jax.random_model(options.network)
+    model = model_named(options.network)
     images, targets = random_images(2, options.size, options.size)
     plain = jax.jit(jax.grad(lambda x, model: -model(x)[np.arange(2), targets].sum()))
     expected = np.asarray(plain(*jax.device_put((images, model), jax.devices("cpu")[0])))
@@ -38,15 +37,15 @@ def correctness(options: argparse.Namespace) -> None:
         errors[precision] = float(np.linalg.norm(found - expected) / np.linalg.norm(expected))
     rows: list[Sequence[Cell]] = [(p, errors[p], _TOLERANCES[p]) for p in errors]
     header = ("Precision", "Relative error", "Tolerance")
-    _publish(Table("The first gradient", header, rows), options.out, "correctness")
+    publish(Table("The first gradient", header, rows), options.out, "correctness")
     if not all(errors[precision] <= _TOLERANCES[precision] for precision in errors):
         sys.exit("The gradient is wrong on this device.")
 
 
 def baselines(options: argparse.Namespace, compile_too: bool = False) -> None:
     settings = (
-        f"--random-weights --precisions bfloat16 --networks {options.network} "
-        f"--size {options.size} --steps {options.steps} --batch-sizes"
+        f"--random-weights --precisions {resolve_precision('auto', [])} "
+        f"--networks {options.network} --size {options.size} --steps {options.steps} --batch-sizes"
     )
     sizes = options.batch_sizes[-1:] if compile_too else options.batch_sizes
     stem, switch = ("compiled", "--compile") if compile_too else ("uncompiled", "--no-compile")
@@ -70,24 +69,19 @@ def layers(options: argparse.Namespace) -> None:
     passes = su_jax.METHODS["dtmi-su"].passes * options.steps
     for count in reversed(options.batch_sizes):
         for name, platform in _LAYERS.items():
-            timer = partial(_candidate(options, count, platform).seconds_per_image, options.steps)
-            time_ = statistics.median(take_turns({name: timer}, 3)[name])
+            candidate = _candidate(options, count, platform)
+            time_ = statistics.median(candidate.seconds_per_image(options.steps) for _ in range(3))
             table.rows.append((name, count, 1000 * time_ / passes))
             table.save(options.out, "layers")
-    _publish(table, options.out, "layers")
+    publish(table, options.out, "layers")
 
 
 def _candidate(options: argparse.Namespace, count: int, platform: str | None) -> Candidate:
     inputs = random_images(count, options.size, options.size)
-    state = su_jax.init(su_jax.random_model(options.network), *inputs, platform=platform)
+    state = su_jax.init(model_named(options.network), *inputs, platform=platform)
     candidate = Candidate(count, lambda n: su_jax.advance(state, n).delta.block_until_ready())
     candidate.warm_up()
     return candidate
-
-
-def _publish(table: Table, folder: Path, stem: str) -> None:
-    table.save(folder, stem)
-    Console(width=120).print(table)
 
 
 # Each with its share of the time. What a stage does not use goes to the later ones.
@@ -124,7 +118,7 @@ def main(given: list[str] | None = None) -> None:
             start = time.monotonic()
             limit = (deadline - start) * share / sum(later for _, later in STAGES[index:])
             rows.append((stage.__name__, run_for(limit, stage, options), time.monotonic() - start))
-    _publish(Table("Stages", ("Stage", "Outcome", "Seconds"), rows), options.out, "stages")
+    publish(Table("Stages", ("Stage", "Outcome", "Seconds"), rows), options.out, "stages")
     sys.exit(any(outcome != "done" for _, outcome, _ in rows))
 
 

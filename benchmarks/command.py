@@ -7,24 +7,24 @@ import tempfile
 import time
 from pathlib import Path
 
-import numpy as np
 from PIL import Image
 
 import checkpoints_tools
 import su_jax
 from benchmarks.timing import random_images, seconds
-from su_jax.models.zoo import random_checkpoint
+from su_jax.driver.budget import to_bytes
+from su_jax.models.zoo import from_checkpoint, random_checkpoint
 from su_jax.reports.table import Cell, Table
 
 
 def measure(network: str, side: int, count: int, passes: int) -> Table:
     steps = -(-passes // su_jax.METHODS["dtmi-su"].passes)
     floats, targets = random_images(count, side, side)
-    images = (255 * floats).astype(np.uint8)
+    images, checkpoint = to_bytes(floats), random_checkpoint(network)
     rows: list[list[Cell]] = []
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        checkpoints_tools.save(random_checkpoint(network), folder / "random.safetensors")
+        checkpoints_tools.save(checkpoint, folder / "random.safetensors")
         (folder / "images").mkdir()
         for number, image in enumerate(images):
             Image.fromarray(image).save(folder / "images" / f"{number}.png")
@@ -36,7 +36,7 @@ def measure(network: str, side: int, count: int, passes: int) -> Table:
             options = f"--size {side} --limit {limit} --steps {length} --out run{len(rows)}"
             rows.append([label, limit, length, *_attack(folder, options)])
 
-    model = su_jax.random_model(network)
+    model = from_checkpoint(checkpoint)
     su_jax.attack(model, images, targets, steps=1)
     warm = seconds(lambda: su_jax.attack(model, images, targets, steps=steps))
     rows.append(["su_jax.attack, once compiled", count, steps, warm, None])

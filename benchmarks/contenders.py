@@ -1,6 +1,7 @@
 """The programs that are timed, each in the configurations that might be its fastest."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -37,7 +38,7 @@ def su_jax_candidates(job: Job, precision: str) -> Iterator[Candidate]:
             return su_jax.attack(model, images, targets, steps=steps, **options)
 
     for count in job.batch_sizes:
-        yield Candidate(count, partial(run, *job.inputs(count)), compiled=True)
+        yield Candidate(count, partial(run, *job.inputs(count)))
 
 
 def torch_candidates(
@@ -57,14 +58,26 @@ def torch_candidates(
         delta = torch_baselines.attack(program, images, targets, steps, torch_baselines.Draws())
         return delta.abs().max().item()
 
-    programs = {False: surrogate}
+    def run_apart(images: Any, targets: Any, steps: int) -> object:
+        """Give each image a core of its own, as su_jax does."""
+        cores = torch.get_num_threads()
+        with ThreadPoolExecutor(cores, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+            deltas = list(
+                pool.map(partial(run, surrogate, steps=steps), images.split(1), targets.split(1))
+            )
+        torch.set_num_threads(cores)
+        return deltas
+
+    programs = {"plain": surrogate}
     if tuned and try_compile:
         # Each batch size, image size and precision compiles apart. The mode adds CUDA graphs.
         torch._dynamo.config.recompile_limit = 64
         mode = "reduce-overhead" if device == "cuda" else None
-        programs[True] = torch.compile(surrogate, mode=mode, dynamic=False)
+        programs["compiled"] = torch.compile(surrogate, mode=mode, dynamic=False)
     for count in job.batch_sizes:
         images, targets = (torch.tensor(array, device=device) for array in job.inputs(count))
         images = images.permute(0, 3, 1, 2).contiguous(memory_format=surrogate.layout)
-        for compiled, program in programs.items():
-            yield Candidate(count, partial(run, program, images, targets), compiled)
+        for form, program in programs.items():
+            yield Candidate(count, partial(run, program, images, targets), form)
+        if tuned and device == "cpu" and count > 1:
+            yield Candidate(count, partial(run_apart, images, targets), "a core each")

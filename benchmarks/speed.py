@@ -18,6 +18,7 @@ from rich.console import Console
 import su_jax
 from benchmarks.contenders import Job, su_jax_candidates, torch_candidates
 from benchmarks.timing import fastest, on_cpu, take_turns
+from su_jax.driver.devices import resolve_precision
 from su_jax.reports.table import Cell, Table
 
 EAGER = "PyTorch eager"
@@ -45,7 +46,7 @@ def measure(job: Job, arguments: argparse.Namespace) -> list[dict[str, Any]]:
             "program": key[0],
             "precision": key[1],
             "batch_size": candidate.batch_size,
-            "compiled": candidate.compiled,
+            "form": candidate.form,
             "seconds_per_image": times[key],
             "ms_per_pass": 1000 * statistics.median(times[key]) / passes,
         }
@@ -62,7 +63,7 @@ def tabulate(results: list[dict[str, Any]], title: str) -> Table:
         times = result["seconds_per_image"]
         return [
             *(network, result["program"], precision, result["batch_size"]),
-            *("yes" if result["compiled"] else "no", f"{own:.3g}"),
+            *(result["form"], f"{own:.3g}"),
             f"{min(times):.3g} to {max(times):.3g}",
             *(f"{medians[rival] / own:.2f}x" if rival in medians else None for rival in rivals),
         ]
@@ -72,7 +73,7 @@ def tabulate(results: list[dict[str, Any]], title: str) -> Table:
         "Program",
         "Precision",
         "Batch",
-        "Compiled",
+        "Form",
         "ms/pass",
         "s/image",
         "vs eager",
@@ -85,7 +86,8 @@ def parse_arguments(given: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks.speed", description=__doc__)
     add, switch = parser.add_argument, argparse.BooleanOptionalAction
     add("--networks", nargs="+", default=["resnet50"])
-    add("--precisions", nargs="+", default=["bfloat16", "float32"])
+    native = dict.fromkeys([resolve_precision("auto", []), "float32"])
+    add("--precisions", nargs="+", choices=["bfloat16", "float32"], default=list(native))
     add("--batch-sizes", nargs="+", type=int, default=[1, 2] if on_cpu() else [32, 64])
     add("--steps", type=int, default=20 if on_cpu() else 300)
     add("--rounds", type=int, default=3)

@@ -9,19 +9,25 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from rich.console import Console
 
 import su_jax
 from benchmarks import command
 from benchmarks.limits import Work, device_limits, forward_work, pass_work
-from benchmarks.timing import Candidate, on_cpu, random_images, seconds, take_turns
+from benchmarks.timing import (
+    Candidate,
+    model_named,
+    on_cpu,
+    publish,
+    random_images,
+    seconds,
+    take_turns,
+)
 from su_jax.driver.devices import resolve_precision
 from su_jax.driver.layout import Layout
 from su_jax.evaluation.scoring import Scorer
 from su_jax.models.zoo import STANDARD_NETWORKS
 from su_jax.reports.table import Cell, Table
 
-model_named = cache(su_jax.random_model)
 limits_at = cache(device_limits)
 
 
@@ -39,13 +45,16 @@ class Survey:
 
     def networks(self) -> Table:
         entries = {name: self._attack([name]) for name in self._options.networks}
+        entries[f"{self._options.networks[0]}, as a user's own"] = self._attack(wrapped=True)
         if len(ensemble := self._options.networks[:3]) > 1:
             entries[" + ".join(ensemble)] = self._attack(ensemble)
         return self._table("DTMI-SU from each network", entries, self._precision)
 
     def methods(self) -> Table:
-        entries = {name: self._attack(method_name=name) for name in self._options.methods}
-        return self._table("Each method", entries, self._precision)
+        # A method with many copies takes too few steps for DI's coin to reach its share.
+        methods = {name: _always_warped(su_jax.METHODS[name]) for name in self._options.methods}
+        entries = {name: self._attack(method=method) for name, method in methods.items()}
+        return self._table("Each method, with any DI in every step", entries, self._precision)
 
     def sizes(self) -> Table:
         entries = {
@@ -82,13 +91,14 @@ class Survey:
     def _attack(
         self,
         networks: Sequence[str] = (),
-        method_name: str = "dtmi-su",
+        method: su_jax.Method = su_jax.METHODS["dtmi-su"],
         sides: tuple[int, int] | None = None,
         device: Any = None,
         batch_size: int | None = None,
+        wrapped: bool = False,
     ) -> Entry:
         models = [model_named(name) for name in networks or self._options.networks[:1]]
-        method = su_jax.METHODS[method_name]
+        surrogates = [su_jax.wrap(_with_features, m) for m in models] if wrapped else models
         shape = (*(sides or (self._options.size,) * 2), 3)
         with jax.default_device(device):
             count = max(2, Layout(2**20, batch_size, shape, method.branches * len(models)).size)
@@ -97,10 +107,10 @@ class Survey:
         def run(steps: int) -> object:
             with jax.default_device(device):
                 options: dict[str, Any] = {"steps": steps, "batch_size": batch_size}
-                return su_jax.attack(models, images, targets, method, **options)
+                return su_jax.attack(surrogates, images, targets, method, **options)
 
         candidate, steps = Candidate(count, run), -(-self._options.passes // method.passes)
-        candidate.run(1)
+        candidate.run(1)  # which compiles both of DI's sizes
         work = np.mean([pass_work(m, method, shape, self._precision) for m in models], axis=0)
         passes = steps * method.passes * len(models)
         return Entry(lambda: candidate.seconds_per_image(steps) / passes, Work(*work))
@@ -108,20 +118,33 @@ class Survey:
     def _table(self, title: str, entries: Mapping[str, Entry], precision: str) -> Table:
         limits = limits_at(precision)
         times = take_turns({name: e.timer for name, e in entries.items()}, self._options.rounds)
+        medians = {name: statistics.median(times[name]) for name in entries}
+        costs = [medians[name] / entry.work.operations for name, entry in entries.items()]
         rows: list[Sequence[Cell]] = []
-        for name, entry in entries.items():
-            time = statistics.median(times[name])
+        for (name, entry), cost in zip(entries.items(), costs, strict=True):
+            time, relative = medians[name], f"{cost / costs[0]:.2f}x"
             shares = (
                 f"{used / time / best:.0%}" for used, best in zip(entry.work, limits, strict=True)
             )
-            rows.append((name, 1000 * time, entry.work.operations / 1e9, *shares))
+            rows.append((name, 1000 * time, entry.work.operations / 1e9, relative, *shares))
         note = (
             f"In {precision} on {jax.devices()[0].device_kind} with jax {jax.__version__}. The "
+            "cost is the time for a GFLOP, against the first row's. The "
             f"shares are of {limits.operations / 1e9:,.0f} GFLOP/s and "
             f"{limits.traffic / 1e9:,.0f} GB/s, as measured on one device."
         )
-        header = ("Job", "ms a pass", "GFLOP a pass", "Arithmetic", "Bandwidth")
+        header = ("Job", "ms a pass", "GFLOP a pass", "Cost", "Arithmetic", "Bandwidth")
         return Table(title, header, rows, [note])
+
+
+def _always_warped(method: su_jax.Method) -> su_jax.Method:
+    has_di = isinstance(method.warp, su_jax.parts.DiverseInputs)
+    return method.replace(warp=su_jax.parts.DiverseInputs(probability=1.0)) if has_di else method
+
+
+def _with_features(model: su_jax.Classifier, images: jax.Array) -> tuple[jax.Array, jax.Array]:
+    logits, features = model.logits_and_features(images)
+    return logits, features["layer3"]
 
 
 SECTIONS = [name for name in vars(Survey) if not name.startswith("_")]
@@ -141,12 +164,9 @@ def main(given: list[str] | None = None) -> None:
     options = parser.parse_args(given)
     if min(options.passes, options.images, options.rounds) < 1:
         parser.error("passes, images and rounds start at 1")
-    options.out.mkdir(parents=True, exist_ok=True)
     survey = Survey(options)
     for section in options.sections:
-        table = getattr(survey, section)()
-        table.save(options.out, section)
-        Console(width=120).print(table)
+        publish(getattr(survey, section)(), options.out, section)
 
 
 if __name__ == "__main__":

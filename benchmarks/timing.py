@@ -1,23 +1,31 @@
-"""Timing attacks side by side, without their set-up."""
+"""Timing attacks side by side, without their set-up, and showing the result."""
 
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 from typing import TypeVar
 
 import jax
 import numpy as np
+from rich.console import Console
+
+import su_jax
+from su_jax.reports.table import Table
 
 K = TypeVar("K")
 
 _TRIAL_STEPS = 10  # a whole cycle of DI's coin
+
+model_named = cache(su_jax.random_model)
 
 
 @dataclass(frozen=True)
 class Candidate:
     batch_size: int
     run: Callable[[int], object]  # attacks one batch for so many steps, and waits for the result
-    compiled: bool = False
+    form: str = "compiled"  # how the program runs
 
     def warm_up(self) -> None:
         # Two steps meet both of DI's sizes. CUDA graphs record only after a few calls of each.
@@ -60,3 +68,9 @@ def random_images(count: int, height: int, width: int) -> tuple[np.ndarray, np.n
     generator = np.random.default_rng(0)
     images = generator.random((count, height, width, 3), np.float32)
     return images, generator.integers(1000, size=count)
+
+
+def publish(table: Table, folder: Path, stem: str) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    table.save(folder, stem)
+    Console(width=120).print(table)

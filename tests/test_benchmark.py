@@ -65,7 +65,7 @@ def test_a_pass_of_resnet50_has_its_known_cost():
 def test_the_survey_writes_a_row_for_every_job(tmp_path, monkeypatch):
     monkeypatch.setattr(survey, "model_named", tiny.model)
     monkeypatch.setattr(survey, "limits_at", lambda precision: Work(1e9, 1e9))
-    sections = {"networks": 3, "methods": 1, "scaling": 2, "scoring": 2}
+    sections = {"networks": 4, "methods": 1, "scaling": 2, "scoring": 2}
     options = "--networks resnet50 vgg16 --methods strong --size 24 --passes 2 --rounds 1"
     survey.main([*options.split(), "--sections", *sections, "--out", str(tmp_path)])
     lines = {name: (tmp_path / f"{name}.csv").read_text().splitlines() for name in sections}

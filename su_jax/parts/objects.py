@@ -4,6 +4,7 @@ Each pixel casts a ray at a solid that is given by a formula. Where it lands dec
 it shows and how brightly, so the gradient flows through the texture look-up alone.
 """
 
+from functools import reduce
 from typing import NamedTuple
 
 import jax
@@ -75,7 +76,7 @@ class ObjectRendering(Warp):
 
         normals = _unit(jax.grad(lambda at: _outside(solid, at).sum())(points))
         to_light = _unit(_vector(draw.light) - points)
-        shade = draw.ambient + draw.diffuse * jnp.maximum(0, (normals * to_light).sum(axis=0))
+        shade = draw.ambient + draw.diffuse * jnp.maximum(0, _dot(normals, to_light))
 
         across, up = points[:2] / _vector(solid.picture)
         on_picture = (jnp.abs(across) <= 1) & (jnp.abs(up) <= 1) & (points[2] > 0)
@@ -117,7 +118,8 @@ def _cast(solid: Solid, eye: Array, rays: Array) -> tuple[Array, Array]:
     """Return which rays hit the solid, and where they first do."""
     rays = jnp.where(jnp.abs(rays) < 1e-9, 1e-9, rays)
     walls = _vector(solid.extent) * jnp.sign(rays)
-    enters, leaves = ((-walls - eye) / rays).max(axis=0), ((walls - eye) / rays).min(axis=0)
+    enters = reduce(jnp.maximum, (-walls - eye) / rays)
+    leaves = reduce(jnp.minimum, (walls - eye) / rays)
 
     def is_inside(depth: Array) -> Array:
         return _outside(solid, eye + depth * rays) <= 0
@@ -143,5 +145,10 @@ def _vector(components: Array) -> Array:
     return components[:, None, None]
 
 
+def _dot(first: Array, second: Array) -> Array:
+    # Written out, because XLA does not fuse a reduction with its neighbours on a CPU.
+    return reduce(jnp.add, first * second)
+
+
 def _unit(vectors: Array) -> Array:
-    return vectors * lax.rsqrt((vectors**2).sum(axis=0) + 1e-12)
+    return vectors * lax.rsqrt(_dot(vectors, vectors) + 1e-12)

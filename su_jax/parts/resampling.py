@@ -5,9 +5,12 @@ from functools import reduce
 from itertools import product
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.nn import one_hot
+
+from su_jax.models.cpu.maps import stored
 
 
 class Span(NamedTuple):
@@ -82,4 +85,16 @@ def look_up(image: Array, down: Array, across: Array) -> Array:
     indices = jnp.stack([row * width + column for (row, _), (column, _) in corners])
     weights = jnp.stack([of_row * of_column for (_, of_row), (_, of_column) in corners])
     pixels = jnp.asarray(image).reshape(-1, channels).at[indices].get(mode="promise_in_bounds")
-    return reduce(jnp.add, pixels * weights[..., None])
+    return _with_stored_gradient(reduce(jnp.add, pixels * weights[..., None]))
+
+
+@jax.custom_vjp
+def _with_stored_gradient(x: Array) -> Array:
+    """A CPU would otherwise compute the incoming gradient again for each of its readers."""
+    return x
+
+
+_with_stored_gradient.defvjp(
+    lambda x: (x, None),
+    lambda _, gradient: (lax.platform_dependent(gradient, cpu=stored, default=jnp.asarray),),
+)

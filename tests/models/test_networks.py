@@ -1,6 +1,9 @@
+import math
+
 import jax
 import numpy as np
 import pytest
+from jax.extend.core import subjaxprs
 
 import su_jax
 from su_jax.driver.loop import loop
@@ -79,6 +82,23 @@ def test_no_backward_convolution_or_scatter_is_left_in_the_cpu_loop(resnet):
     (stem,) = [line for line in lines if " convolution(" in line]
     assert "b01f_01io->b01f" in stem
     assert not [line for line in lines if "scatter(" in line]
+
+
+def test_the_cpus_float32_layers_multiply_less_than_direct_convolutions(resnet):
+    def multiplications(jaxpr):
+        def own(equation):
+            (axes, _), _ = equation.params["dimension_numbers"]
+            depth = math.prod(equation.invars[0].aval.shape[axis] for axis in axes)
+            return depth * equation.outvars[0].aval.size
+
+        products = [own(e) for e in jaxpr.eqns if e.primitive.name == "dot_general"]
+        return sum(products) + sum(map(multiplications, subjaxprs(jaxpr)))
+
+    images = np.zeros((2, 224, 224, 3), np.float32)
+    frozen = jax.eval_shape(lambda model: model.frozen("float32", "cpu", images.shape), resnet)
+    program = jax.make_jaxpr(jax.grad(lambda x, model: model(x).sum()))(images, frozen)
+    direct = 2 * len(images) * 4.089e9  # torchvision's count, forward and backward
+    assert 0.7 < multiplications(program.jaxpr) / direct < 0.8
 
 
 def test_random_weights_keep_activations_alive(resnet):

@@ -44,6 +44,7 @@ def assert_alike(layer, standard, x, dtype):
         ((1, 7), 4, 1, (0, 3)),
         ((7, 1), 4, 1, (3, 0)),
         ((3, 3), 3, 1, (1, 1)),
+        ((4, 4), 3, 4, (0, 0)),
         ((3, 3), 128, 1, (1, 1)),  # so many channels that the map counts as small
         ((5, 5), 32, 1, (2, 2)),
         ((1, 7), 32, 1, (0, 3)),

@@ -72,6 +72,7 @@ def test_the_loop_lowers_for_accelerators(resnet, platform, target):
     arguments = (resnet, np.zeros((2, 299, 299, 3), np.float32), np.array([1, 2]))
     program = jax.jit(attack).trace(*arguments).lower(lowering_platforms=(target,)).as_text()
     assert "stablehlo.while" in program
+    assert "optimization_barrier" not in program  # which only the CPU's layers need
     assert any("convolution" in line and "bf16" in line for line in program.splitlines())
 
 

@@ -22,9 +22,10 @@ def stored(x: Array) -> Array:
     return set_xla_metadata(_barrier(x), inlineable="false")
 
 
-def multiply(x: Array, matrix: Array) -> Array:
+def multiply(x: Array, matrix: Array, subscripts: str = "nhwc,ck->nhwk") -> Array:
     """Multiply in the matrix's type. Only a float32 result takes XLA's fast bfloat16 path."""
-    return jnp.dot(
+    return jnp.einsum(
+        subscripts,
         x.astype(matrix.dtype),
         matrix,
         precision=xla.precision(matrix.dtype),

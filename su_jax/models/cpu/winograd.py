@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from su_jax.models.cpu.maps import Pair, bits, narrowed, pad, stored, total, window_taps
+from su_jax.models.cpu.maps import Pair, bits, multiply, narrowed, pad, stored, total, window_taps
 from su_jax.pytree import Pytree, static
 
 
@@ -67,7 +67,7 @@ class Winograd(Pytree):
         x = between_axes(_mixed(down.inputs, [tap.view(dtype) for tap in taps], axis=0))
         taps = window_taps(x, (1, len(across.inputs)), (1, self.tile[1]))
         x = narrowed(_mixed(across.inputs, taps, axis=1), dtype)
-        y = jnp.einsum("ijnhwc,ijck->ijnhwk", x, self.matrices, preferred_element_type=jnp.float32)
+        y = multiply(x, self.matrices, "ijnhwc,ijck->ijnhwk")
         y = between_axes(lax.collapse(_mixed(across.outputs, jnp.unstack(y, axis=1), axis=4), 3, 5))
         y = lax.collapse(_mixed(down.outputs, jnp.unstack(y), axis=2), 1, 3)
         return y[:, : lengths[0], : lengths[1]]

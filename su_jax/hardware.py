@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 
-PRECISIONS = ("auto", "float32", "bfloat16")
+PRECISIONS = ("auto", "float32", "bfloat16", "int8")
 _NVIDIA_DRIVER = Path("/dev/nvidiactl")
 
 

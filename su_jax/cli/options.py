@@ -106,7 +106,8 @@ BatchSize = Annotated[
 Precision = Annotated[
     str,
     Option(
-        help="auto, float32 or bfloat16, for the surrogates' passes.", rich_help_panel=MACHINE_PANEL
+        help="auto, float32, bfloat16 or, on a CPU, int8, for the surrogates' passes.",
+        rich_help_panel=MACHINE_PANEL,
     ),
 ]
 Shard = Annotated[

@@ -22,11 +22,12 @@ class Cpu(Backend):
     def convolution(self, kernel: Array, window: Window, shape: Shape) -> Layer:
         if window.groups > 1 or window.dilation != (1, 1) or len(set(window.stride)) > 1:
             return grouped.arrange(kernel, window)
-        return convolution.arrange(kernel, window, self.dtype, shape)
+        return convolution.arrange(kernel, window, self._factor_type(kernel), shape)
 
     def dense(self, kernel: Array, is_one_row: bool) -> Layer:
         # With so few rows, XLA's bfloat16 product is up to ten times slower.
-        return convolution.arrange_dense(kernel, _FLOAT32 if is_one_row else self.dtype)
+        dtype = _FLOAT32 if is_one_row else self._factor_type(kernel)
+        return convolution.arrange_dense(kernel, dtype)
 
     def pool(self, is_max: bool, window: Window) -> Layer:
         is_square = len(set(window.size)) == len(set(window.stride)) == 1
@@ -41,3 +42,13 @@ class Cpu(Backend):
 
     def _product_type(self, dtype: np.dtype) -> np.dtype:
         return _FLOAT32
+
+    def _factor_type(self, kernel: Array) -> np.dtype:
+        return self.dtype
+
+
+class CpuInt8(Cpu):
+    """Its layers multiply in 8 bits, apart from one that reads colours. The rest is in `dtype`."""
+
+    def _factor_type(self, kernel: Array) -> np.dtype:
+        return self.dtype if kernel.shape[-2] <= convolution.COLOURS else np.dtype(np.int8)

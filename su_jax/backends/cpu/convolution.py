@@ -8,13 +8,14 @@ import numpy as np
 from jax import Array, lax
 
 from su_jax.backends import xla
+from su_jax.backends.cpu import int8
 from su_jax.backends.cpu.maps import bits, multiply, overlap_add, pad, stored, total
 from su_jax.backends.cpu.winograd import Winograd
 from su_jax.backends.gradients import Flipped, WithGradient
 from su_jax.backends.xla import Layer, Pair, Window, window_taps
 from su_jax.pytree import Pytree, Shape, static
 
-_COLOURS = 3  # too few channels to fill a vector register
+COLOURS = 3  # too few channels to fill a vector register
 # With fewer, Winograd's transforms cost more than the multiplications that they save.
 _WINOGRAD_CHANNELS = 32
 _LARGE_TILES = {1: 1, 3: 4, 5: 4, 7: 3}  # by the kernel's side
@@ -71,13 +72,13 @@ def _fastest(kernel: Array, stride: int, padding: Pair, dtype: np.dtype, shape: 
 class _Shares(Pytree):
     """The input gradient as: one product for every tap's share, then adding those up."""
 
-    matrix: Array  # [outputs, taps x inputs]
+    multiply: Layer  # from outputs to taps x inputs
     size: Pair = static()
     stride: int = static()
     padding: Pair = static()
 
     def __call__(self, gradient: Array, shape: Shape) -> Array:
-        x = multiply(gradient, self.matrix)
+        x = self.multiply(gradient)
         for axis, side, padding in zip((1, 2), self.size, self.padding, strict=True):
             taps = jnp.split(stored(x) if side > 1 else x, side, axis=-1)
             x = overlap_add(taps, axis, self.stride, padding, shape[axis])
@@ -109,17 +110,23 @@ def arrange(kernel: Array, window: Window, dtype: np.dtype, shape: Shape) -> Lay
         return _Padded(arrange(kernel, unpadded, dtype, shape), window.padding)
 
     def fastest(kernel: Array, window: Window) -> Layer:
+        if dtype == jnp.int8:
+            return int8.Product.of(kernel, window)
         padding = (window.padding[0][0], window.padding[1][0])
         return _fastest(kernel, window.stride[0], padding, dtype, shape)
 
     # Stacking three channels at a time costs more than bfloat16 saves.
-    has_colours = kernel.shape[2] <= _COLOURS
+    has_colours = kernel.shape[2] <= COLOURS
     forward = xla.Convolution(kernel, window) if has_colours else fastest(kernel, window)
     if window.stride[0] == 1 and not has_colours:
         return WithGradient(forward, Flipped.of(kernel, window, fastest))
-    matrix = kernel.reshape(-1, kernel.shape[3]).T.astype(dtype)
+    matrix = _dense(kernel.reshape(-1, kernel.shape[3]).T, dtype)
     return WithGradient(forward, _Shares(matrix, window.size, window.stride[0], padding))
 
 
 def arrange_dense(kernel: Array, dtype: np.dtype) -> Layer:
-    return WithGradient(_Dense(kernel.astype(dtype)), _Dense(kernel.T.astype(dtype)))
+    return WithGradient(_dense(kernel, dtype), _dense(kernel.T, dtype))
+
+
+def _dense(kernel: Array, dtype: np.dtype) -> _Dense | int8.Product:
+    return int8.Product.of(kernel) if dtype == jnp.int8 else _Dense(kernel.astype(dtype))

@@ -51,6 +51,7 @@ _MI = parts.Update(smoothing=1)
 _TEN_STEPS = Method(update=_MI.replace(step_size=1.6 / 255), steps=10)
 _RECIPES = {
     "ifgsm": Method(update=parts.Update(momentum=0.0, smoothing=1)),
+    "dtmi-raw": _DTMI.replace(update=parts.RawUpdate()),
     **_BASELINES,
     **{f"{name}-su": with_su(method) for name, method in _BASELINES.items()},
     "aa": Method(loss=parts.ActivationDistance(), update=_MI),

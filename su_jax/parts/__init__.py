@@ -36,7 +36,7 @@ from su_jax.parts.mixup import FeatureMixup
 from su_jax.parts.objects import ObjectRendering
 from su_jax.parts.pruning import RandomPruning
 from su_jax.parts.terms import Loss, Outputs, Term
-from su_jax.parts.update import DecayingUpdate, Update
+from su_jax.parts.update import DecayingUpdate, RawUpdate, Update
 from su_jax.parts.window import RandomWindow
 from su_jax.pytree import static
 from su_jax.sites import Site
@@ -77,6 +77,7 @@ __all__ = [
     "Pool",
     "RandomPruning",
     "RandomWindow",
+    "RawUpdate",
     "Repeats",
     "ResizedDiverseInputs",
     "ScaleCopies",

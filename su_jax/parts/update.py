@@ -39,13 +39,23 @@ class Update(Part):
     def transform(self) -> optax.GradientTransformation:
         return optax.chain(
             optax.stateless(lambda gradient, _: smooth(gradient, self.smoothing)),
-            optax.stateless(lambda gradient, _: unit_mean_magnitude(gradient)),
+            optax.stateless(lambda gradient, _: self._weighed(gradient)),
             optax.trace(self.momentum),
             self._to_change(),
         )
 
+    def _weighed(self, gradient: Array) -> Array:
+        return unit_mean_magnitude(gradient)
+
     def _to_change(self) -> optax.GradientTransformation:
         return optax.chain(_steepest(jnp.sign), optax.scale(-self.step_size))
+
+
+class RawUpdate(Update):
+    """Accumulate the gradients without normalising them, as Zhao et al. 2021 do for `logit`."""
+
+    def _weighed(self, gradient: Array) -> Array:
+        return gradient
 
 
 class DecayingUpdate(Update):

@@ -42,10 +42,7 @@ class BatchAttacker:
         together = setup.method.branches * len(setup.surrogates)
         self.layout = Layout(count, batch_size, shape, together)
         self._setup, self._stops = self.layout.replicate(setup), stops
-        room = hardware.free_memory(self.layout.devices[0]) if batch_size is None else None
-        while room and self.layout.per_device > 1 and (needed := self._memory(shape)) > room:
-            fitting = max(1, self.layout.per_device * room // needed)
-            self.layout = Layout(count, fitting, shape, together)
+        self.layout.shrink_to_fit(loop, lambda: loop_arguments(self._setup, self.layout, shape))
         self._backend, self._form = setup.surrogates[0].network.backend, PLAIN
         if self._backend.experimental_options:
             passes = count * stops[-1] * setup.method.passes * len(setup.surrogates)
@@ -121,12 +118,6 @@ class BatchAttacker:
         return self.layout.shard(
             np.zeros((self.layout.lane_size, _stride(self._setup)), np.float32)
         )
-
-    def _memory(self, shape: tuple[int, ...]) -> int:
-        """The bytes that the loop needs on each device, beyond the weights that are there."""
-        lowered = self.layout.lower(loop, loop_arguments(self._setup, self.layout, shape))
-        memory = lowered.compile().memory_analysis()
-        return int(memory.temp_size_in_bytes + 2 * memory.output_size_in_bytes)
 
 
 def loop_arguments(setup: Setup, layout: Layout, shape: tuple[int, ...]) -> tuple[Any, ...]:

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from su_jax.hardware import local_devices, usable_cores
+from su_jax import hardware
 from su_jax.validation import require_count
 
 T = TypeVar("T")
@@ -41,17 +41,25 @@ class Layout:
         passes: int = 1,
         devices: Sequence[Any] = (),
     ) -> None:
-        count = max(count, 1)
-        self.devices = list(devices or local_devices())[:count]
+        self._count, self._may_shrink = max(count, 1), batch_size is None
+        self.devices = list(devices or hardware.local_devices())[: self._count]
         if batch_size is None:
             batch_size = _suitable_batch_size(self.devices, shape, passes)
         require_count("The batch size", batch_size, minimum=1)
-        batches = -(-count // (batch_size * len(self.devices)))
-        self.per_device = -(-count // (batches * len(self.devices)))
-        self.size = self.per_device * len(self.devices)
-        self.lane_size = 1 if _is_lone_cpu(self.devices) else self.size
+        self._cut(batch_size)
         self._mesh = Mesh(np.array(self.devices), ("images",))
         self.compiled: dict[Any, Any] = {}
+
+    def shrink_to_fit(self, program: Any, arguments: Callable[[], tuple[Any, ...]]) -> None:
+        """Lower a default batch size until `program` fits beside what is on the device.
+
+        `arguments` gives the shapes and places for the size that the layout has at the time.
+        """
+        room = hardware.free_memory(self.devices[0]) if self._may_shrink else None
+        while room and self.per_device > 1:
+            if (needed := _memory_needed(self.lower(program, arguments()).compile())) <= room:
+                return
+            self._cut(max(1, self.per_device * room // needed))
 
     def replicate(self, tree: T) -> T:
         return self._put(tree, _SHARED)
@@ -83,8 +91,14 @@ class Layout:
         compiled = self.compiled[program]
         if len(lanes) == 1:
             return [compiled(*lanes[0])]
-        with ThreadPoolExecutor(usable_cores()) as pool:
+        with ThreadPoolExecutor(hardware.usable_cores()) as pool:
             return list(pool.map(lambda lane: jax.block_until_ready(compiled(*lane)), lanes))
+
+    def _cut(self, batch_size: int) -> None:
+        batches = -(-self._count // (batch_size * len(self.devices)))
+        self.per_device = -(-self._count // (batches * len(self.devices)))
+        self.size = self.per_device * len(self.devices)
+        self.lane_size = 1 if _is_lone_cpu(self.devices) else self.size
 
     def _put(self, tree: T, partition: PartitionSpec) -> T:
         sharding = NamedSharding(self._mesh, partition)
@@ -100,6 +114,12 @@ class Layout:
 def joined(lanes: Sequence[Any], count: int) -> np.ndarray:
     """The first `count` rows of the lanes' results, on the host."""
     return np.concatenate([np.asarray(lane) for lane in lanes])[:count]
+
+
+def _memory_needed(compiled: Any) -> int:
+    """The bytes on each device, beyond the weights that are there."""
+    memory = compiled.memory_analysis()
+    return int(memory.temp_size_in_bytes + 2 * memory.output_size_in_bytes)
 
 
 def _partition(leaf: Any) -> PartitionSpec:
@@ -120,6 +140,6 @@ def _is_lone_cpu(devices: Sequence[Any]) -> bool:
 
 def _suitable_batch_size(devices: Sequence[Any], shape: tuple[int, ...], passes: int) -> int:
     if devices[0].platform == "cpu":
-        lanes = min(usable_cores(), _MOST_LANES, max(1, _MOST_CPU_PASSES // passes))
+        lanes = min(hardware.usable_cores(), _MOST_LANES, max(1, _MOST_CPU_PASSES // passes))
         return lanes if len(devices) == 1 else 1
     return max(1, min(_PIXELS_AT_ONCE // (shape[0] * shape[1]), _MOST_PASSES) // passes)

@@ -1,9 +1,10 @@
 """Float32 logits of saved images, in batches of bounded size."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
+import jax
 import numpy as np
 
 from su_jax.adapters.defended import Defended
@@ -41,6 +42,7 @@ class Scorer:
         if isinstance(self.network, Classifier):
             self.classes = self.network.output_shapes(seen)[0].shape[-1]
             self.network = self.layout.replicate(self.network)
+            self.layout.shrink_to_fit(Classifier.compiled_logits, partial(self._arguments, seen))
         else:
             self.classes = self.network(np.zeros((1, *seen), np.float32)).shape[-1]
 
@@ -65,6 +67,10 @@ class Scorer:
         if not np.isfinite(logits).all():
             raise InputError(f"{self.name} returned NaN or infinite logits.")
         return logits
+
+    def _arguments(self, shape: tuple[int, ...]) -> tuple[Any, ...]:
+        lane = jax.ShapeDtypeStruct((self.layout.lane_size, *shape), np.float32)
+        return self.network, self.layout.shard(lane)
 
     def _batch_scores(self, batch: np.ndarray) -> np.ndarray:
         if self._front:

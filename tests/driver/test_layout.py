@@ -10,6 +10,7 @@ import su_jax
 from su_jax import hardware
 from su_jax.driver import layout
 from su_jax.driver.batches import BatchAttacker
+from su_jax.measures.scoring import Scorer
 from tests import tiny
 
 
@@ -18,7 +19,7 @@ from tests import tiny
     ("cores", "passes", "size"), [(3, 2, 3), (64, 2, 8), (64, 6, 2), (4, 99, 1)]
 )
 def test_a_cpus_batch_fills_its_cores_within_a_bound_on_memory(monkeypatch, cores, passes, size):
-    monkeypatch.setattr(layout, "usable_cores", lambda: cores)
+    monkeypatch.setattr(hardware, "usable_cores", lambda: cores)
     assert layout.Layout(1200, None, (299, 299, 3), passes).size == size
 
 
@@ -50,17 +51,27 @@ def test_padded_batches_of_several_images_give_each_its_own_result(method, reque
     np.testing.assert_allclose(together.gradient_norms, alone.gradient_norms, rtol=0.05)
 
 
+def attackers_layout():
+    setup = su_jax.init(tiny.model(), tiny.images(1), [1], "ifgsm").setup
+    return BatchAttacker(setup, 64, (24, 24, 3), [1], None).layout
+
+
+def scorers_layout():
+    return Scorer(tiny.model(), 64, (24, 24, 3)).layout
+
+
 @pytest.mark.slow
 @pytest.mark.usefixtures("one_lane")
-def test_the_batch_shrinks_until_the_compiled_program_fits(monkeypatch):
+@pytest.mark.parametrize("make_layout", [attackers_layout, scorers_layout])
+def test_the_batch_shrinks_until_the_compiled_program_fits(monkeypatch, make_layout):
+    needs, measure = [], layout._memory_needed
     monkeypatch.setattr(layout, "_suitable_batch_size", lambda *_: 16)
-    setup = su_jax.init(tiny.model(), tiny.images(1), [1], "ifgsm").setup
+    monkeypatch.setattr(layout, "_memory_needed", lambda c: needs.append(measure(c)) or needs[-1])
 
-    def attacker(room):
+    def size_within(room):
         monkeypatch.setattr(hardware, "free_memory", lambda device: room)
-        return BatchAttacker(setup, 64, (24, 24, 3), [1], None)
+        return make_layout().size
 
-    needed = (roomy := attacker(2**40))._memory((24, 24, 3))
-    tight = attacker(needed // 3)
-    assert (roomy.layout.size, tight.layout.size) in [(16, 5), (16, 4)]
-    assert tight._memory((24, 24, 3)) <= needed // 3
+    assert size_within(2**40) == 16
+    assert size_within(room := needs[0] // 3) in (4, 5)
+    assert needs[-1] <= room

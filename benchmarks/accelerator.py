@@ -52,7 +52,7 @@ def correctness(options: argparse.Namespace) -> None:
 
 def baselines(options: argparse.Namespace, compile_too: bool = False) -> None:
     settings = (
-        f"--random-weights --precisions {resolve_precision('auto', [])} "
+        f"--random-weights --precisions {resolve_precision('auto')} "
         f"--networks {options.network} --size {options.size} --steps {options.steps} --batch-sizes"
     )
     sizes = options.batch_sizes[-1:] if compile_too else options.batch_sizes

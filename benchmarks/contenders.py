@@ -1,6 +1,6 @@
 """The programs that are timed, each in the configurations that might be its fastest."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -13,6 +13,7 @@ import su_jax
 from benchmarks.timing import Candidate, random_images
 from checkpoints_tools.fetch import fetch
 from checkpoints_tools.reading import read_tensors
+from su_jax.driver.prepare import resolve_precision
 from su_jax.networks import torch_twin
 
 
@@ -25,6 +26,21 @@ class Job:
 
     def inputs(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         return random_images(count, self.size, self.size)
+
+
+def rival_precision(precision: str) -> str:
+    """PyTorch has no gradient in int8, so that meets the device's fastest floats."""
+    return resolve_precision("auto") if precision == "int8" else precision
+
+
+def with_a_core_each(run: Callable[..., object], *batches: Any) -> None:
+    """Call `run` for each image of PyTorch's batches on a core of its own, as su_jax does."""
+    import torch
+
+    cores = torch.get_num_threads()
+    with ThreadPoolExecutor(cores, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+        list(pool.map(run, *(batch.split(1) for batch in batches)))
+    torch.set_num_threads(cores)
 
 
 def su_jax_candidates(job: Job, precision: str) -> Iterator[Candidate]:
@@ -58,15 +74,8 @@ def torch_candidates(
         delta = torch_baselines.attack(program, images, targets, steps, torch_baselines.Draws())
         return delta.abs().max().item()
 
-    def run_apart(images: Any, targets: Any, steps: int) -> object:
-        """Give each image a core of its own, as su_jax does."""
-        cores = torch.get_num_threads()
-        with ThreadPoolExecutor(cores, initializer=torch.set_num_threads, initargs=(1,)) as pool:
-            deltas = list(
-                pool.map(partial(run, surrogate, steps=steps), images.split(1), targets.split(1))
-            )
-        torch.set_num_threads(cores)
-        return deltas
+    def run_apart(images: Any, targets: Any, steps: int) -> None:
+        with_a_core_each(partial(run, surrogate, steps=steps), images, targets)
 
     programs = {"plain": surrogate}
     if tuned and try_compile:

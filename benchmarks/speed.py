@@ -16,12 +16,12 @@ import jax
 from rich.console import Console
 
 import su_jax
-from benchmarks.contenders import Job, su_jax_candidates, torch_candidates
+from benchmarks.contenders import Job, rival_precision, su_jax_candidates, torch_candidates
 from benchmarks.timing import fastest, on_cpu, take_turns
 from su_jax.driver.prepare import resolve_precision
 from su_jax.reports.formats import Cell, Table
 
-EAGER = "PyTorch eager"
+EAGER, TUNED = "PyTorch eager", "PyTorch tuned"
 
 
 def measure(job: Job, arguments: argparse.Namespace) -> list[dict[str, Any]]:
@@ -30,9 +30,9 @@ def measure(job: Job, arguments: argparse.Namespace) -> list[dict[str, Any]]:
         entrants[EAGER, "float32"] = torch_candidates(
             job, "float32", tuned=False, try_compile=False
         )
-        for precision in arguments.precisions:
+        for precision in dict.fromkeys(map(rival_precision, arguments.precisions)):
             tuned = torch_candidates(job, precision, tuned=True, try_compile=arguments.compile)
-            entrants["PyTorch tuned", precision] = tuned
+            entrants[TUNED, precision] = tuned
     chosen = {}
     for key, candidates in entrants.items():
         print(f"{job.network}: trying {' '.join(key)}", file=sys.stderr)
@@ -59,7 +59,7 @@ def tabulate(results: list[dict[str, Any]], title: str) -> Table:
 
     def row(result: dict[str, Any]) -> list[Cell]:
         network, precision, own = result["network"], result["precision"], result["ms_per_pass"]
-        rivals = ((network, EAGER, "float32"), (network, "PyTorch tuned", precision))
+        rivals = ((network, EAGER, "float32"), (network, TUNED, rival_precision(precision)))
         times = result["seconds_per_image"]
         return [
             *(network, result["program"], precision, result["batch_size"]),
@@ -68,17 +68,8 @@ def tabulate(results: list[dict[str, Any]], title: str) -> Table:
             *(f"{medians[rival] / own:.2f}x" if rival in medians else None for rival in rivals),
         ]
 
-    header = [
-        "Network",
-        "Program",
-        "Precision",
-        "Batch",
-        "Form",
-        "ms/pass",
-        "s/image",
-        "vs eager",
-        "vs tuned",
-    ]
+    header = ["Network", "Program", "Precision", "Batch", "Form", "ms/pass", "s/image"]
+    header += ["vs eager", "vs tuned"]
     return Table(title, header, [row(result) for result in results])
 
 
@@ -86,8 +77,8 @@ def parse_arguments(given: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks.speed", description=__doc__)
     add, switch = parser.add_argument, argparse.BooleanOptionalAction
     add("--networks", nargs="+", default=["resnet50"])
-    native = dict.fromkeys([resolve_precision("auto", []), "float32"])
-    add("--precisions", nargs="+", choices=["bfloat16", "float32"], default=list(native))
+    native = dict.fromkeys([resolve_precision("auto"), "float32", *["int8"] * on_cpu()])
+    add("--precisions", nargs="+", choices=["bfloat16", "float32", "int8"], default=list(native))
     add("--batch-sizes", nargs="+", type=int, default=[1, 2] if on_cpu() else [32, 64])
     add("--steps", type=int, default=20 if on_cpu() else 300)
     add("--rounds", type=int, default=3)

@@ -4,7 +4,6 @@ import argparse
 import copy
 import statistics
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from typing import Any
 import jax
 
 import su_jax
+from benchmarks.contenders import rival_precision, with_a_core_each
 from benchmarks.timing import Candidate, fastest, on_cpu, publish, random_images, take_turns
 from su_jax.adapters.torch_sources import load_torch, names_torch
 from su_jax.driver.prepare import resolve_precision
@@ -26,20 +26,20 @@ NAMES = (
 )
 
 
-def ours(name: str, options: argparse.Namespace) -> Iterator[Candidate]:
+def ours(name: str, precision: str, options: argparse.Namespace) -> Iterator[Candidate]:
     """A step of I-FGSM is one pass."""
     inputs = (su_jax.load_model(name), *random_images(options.batch, options.size, options.size))
-    attack = partial(su_jax.attack, *inputs, "ifgsm", precision=options.precision)
+    attack = partial(su_jax.attack, *inputs, "ifgsm", precision=precision)
     yield Candidate(options.batch, lambda steps: attack(steps=steps, batch_size=options.batch))
 
 
-def theirs(name: str, options: argparse.Namespace, *, tuned: bool) -> Iterator[Candidate]:
-    """Tuned is channels-last in our precision: plain, compiled, or with a core for each image."""
+def theirs(name: str, tuned: str | None, options: argparse.Namespace) -> Iterator[Candidate]:
+    """Eager, or channels-last in the `tuned` precision: plain, compiled, or with a core each."""
     import torch
 
     place: dict[str, Any] = {"device": "cpu" if on_cpu() else "cuda"}
     if tuned:
-        place |= {"dtype": getattr(torch, options.precision), "memory_format": torch.channels_last}
+        place |= {"dtype": getattr(torch, tuned), "memory_format": torch.channels_last}
     network = copy.deepcopy(load_torch(name)[0]).requires_grad_(False).to(**place)
     images = torch.rand(options.batch, 3, options.size, options.size).to(**place)
 
@@ -51,10 +51,7 @@ def theirs(name: str, options: argparse.Namespace, *, tuned: bool) -> Iterator[C
         return float(images.detach().max())
 
     def run_apart(steps: int) -> None:
-        cores = torch.get_num_threads()
-        with ThreadPoolExecutor(cores, initializer=torch.set_num_threads, initargs=(1,)) as pool:
-            list(pool.map(partial(run, network, steps=steps), images.split(1)))
-        torch.set_num_threads(cores)
+        with_a_core_each(partial(run, network, steps=steps), images)
 
     yield Candidate(options.batch, partial(run, network, images), "plain")
     if tuned and options.compile:
@@ -63,31 +60,35 @@ def theirs(name: str, options: argparse.Namespace, *, tuned: bool) -> Iterator[C
         yield Candidate(options.batch, run_apart, "a core each")
 
 
+def measure(name: str, options: argparse.Namespace) -> Iterator[Sequence[Cell]]:
+    rivals = {
+        p: [None, rival_precision(p)] if names_torch(name) else [] for p in options.precisions
+    }
+    entrants = {("ours", p): ours(name, p, options) for p in rivals}
+    entrants |= {("theirs", r): theirs(name, r, options) for each in rivals.values() for r in each}
+    timers = {k: partial(fastest(c).seconds_per_image, options.steps) for k, c in entrants.items()}
+    rounds = take_turns(timers, 3)
+    times = {key: 1000 * statistics.median(rounds[key]) / options.steps for key in rounds}
+    for precision, each in rivals.items():
+        own, others = times["ours", precision], [times["theirs", rival] for rival in each]
+        compared: list[Cell] = [*others, *(f"{time / own:.2f}x" for time in others)]
+        yield name, precision, own, *(compared or [None] * 4)
+
+
 def main(given: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.surrogates", description=__doc__)
     add = parser.add_argument
     add("names", nargs="*", default=NAMES)
-    add("--precision", default=resolve_precision("auto"))
+    add("--precisions", nargs="+", default=[resolve_precision("auto"), *["int8"] * on_cpu()])
     add("--batch", type=int, default=2 if on_cpu() else 64)
     add("--size", type=int, default=224)
     add("--steps", type=int, default=10)
     add("--compile", action=argparse.BooleanOptionalAction, default=True)
     add("--out", type=Path)
     options = parser.parse_args(given)
-    rows: list[Sequence[Cell]] = []
-    for name in options.names:
-        entrants = [ours(name, options)]
-        entrants += [theirs(name, options, tuned=t) for t in (False, True) if names_torch(name)]
-        timers = {
-            i: partial(fastest(c).seconds_per_image, options.steps) for i, c in enumerate(entrants)
-        }
-        times = [
-            1000 * statistics.median(t) / options.steps for t in take_turns(timers, 3).values()
-        ]
-        ratios: list[Cell] = [f"{time / times[0]:.2f}x" for time in times[1:]]
-        rows.append((name, *times, *(ratios or [None] * 4)))
-    header = ("Model", "su_jax", "Eager", "Tuned", "Against eager", "Against tuned")
-    title = f"Milliseconds a pass, in {options.precision} on {jax.devices()[0].device_kind}"
+    rows = [row for name in options.names for row in measure(name, options)]
+    header = ("Model", "Precision", "su_jax", "Eager", "Tuned", "Against eager", "Against tuned")
+    title = f"Milliseconds a pass, on {jax.devices()[0].device_kind}"
     publish(Table(title, header, rows), options.out, "surrogates")
 
 

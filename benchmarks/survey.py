@@ -41,7 +41,7 @@ class Survey:
 
     def __init__(self, options: argparse.Namespace) -> None:
         self._options = options
-        self._precision = resolve_precision("auto", [])
+        self._precision = resolve_precision("auto")
 
     def networks(self) -> Table:
         entries = {name: self._attack([name]) for name in self._options.networks}
@@ -62,6 +62,10 @@ class Survey:
             for height, width in ((299, 299), (224, 224), (384, 384), (240, 320))
         }
         return self._table("DTMI-SU at each size", entries, self._precision)
+
+    def budgets(self) -> Table:
+        entries = {"L-infinity": self._attack(), "L2": self._attack(norm="l2", epsilon=10.0)}
+        return self._table("DTMI-SU under each norm", entries, self._precision)
 
     def scaling(self) -> Table:
         first, count = jax.local_devices()[0], jax.local_device_count()
@@ -96,6 +100,7 @@ class Survey:
         device: Any = None,
         batch_size: int | None = None,
         wrapped: bool = False,
+        **problem: Any,
     ) -> Entry:
         models = [model_named(name) for name in networks or self._options.networks[:1]]
         surrogates = [su_jax.wrap(_with_features, m) for m in models] if wrapped else models
@@ -106,7 +111,7 @@ class Survey:
 
         def run(steps: int) -> object:
             with jax.default_device(device):
-                options: dict[str, Any] = {"steps": steps, "batch_size": batch_size}
+                options: dict[str, Any] = {"steps": steps, "batch_size": batch_size, **problem}
                 return su_jax.attack(surrogates, images, targets, method, **options)
 
         candidate, steps = Candidate(count, run), -(-self._options.passes // method.passes)

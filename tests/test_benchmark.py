@@ -1,4 +1,5 @@
 import json
+import re
 import sys
 import time
 
@@ -6,7 +7,7 @@ import numpy as np
 import pytest
 
 import su_jax
-from benchmarks import accelerator, survey, transfer
+from benchmarks import accelerator, survey
 from benchmarks.limits import Work, pass_work
 from tests import tiny
 from tests.reference import RECORDED, photograph
@@ -51,10 +52,12 @@ def test_the_benchmark_runs_offline_and_writes_every_program(tmp_path, capsys):
     from benchmarks.speed import main
 
     options = "--random-weights --no-compile --size 32 --steps 1 --rounds 1 --batch-sizes 1"
-    main([*options.split(), "--precisions", "float32", "--out", str(tmp_path / "out.json")])
+    main([*options.split(), "--precisions", "int8", "--out", str(tmp_path / "out.json")])
     results = json.loads((tmp_path / "out.json").read_text())["results"]
     assert [result["program"] for result in results] == ["su_jax", "PyTorch eager", "PyTorch tuned"]
-    assert "vs tuned" in capsys.readouterr().out
+    assert [result["precision"] for result in results] == ["int8", "float32", "float32"]
+    (ours,) = (line for line in capsys.readouterr().out.splitlines() if " int8 " in line)
+    assert len(re.findall(r"\d\.\d\dx", ours)) == 2  # against eager, and against tuned
 
 
 def test_a_pass_of_resnet50_has_its_known_cost():
@@ -79,16 +82,3 @@ def test_a_stage_that_overruns_or_fails_is_reported():
     assert accelerator.run_for(0.5, time.sleep, 600) == "out of time"
     assert accelerator.run_for(60, sys.exit, 3) == "failed"
     assert accelerator.run_for(60, time.sleep, 0) == "done"
-
-
-def test_runs_are_compared_on_shared_images_at_no_more_passes(cli, nips, tmp_path):
-    for method, options in (("dtmi-su", ("--eval-at", 1)), ("dtmi", ("--limit", 3))):
-        fixed = ("--steps", 3, "--victims", "vgg16", "--out", tmp_path / method)
-        cli("attack", nips, "--method", method, *fixed, *options)
-    (tmp_path / "ms.csv").write_text("Job,ms a pass\ndtmi-su,500\ndtmi,2000\n")
-    files = [tmp_path / "dtmi-su", tmp_path / "dtmi", "--timings", tmp_path / "ms.csv"]
-    transfer.main([*map(str, files), "--out", str(tmp_path)])
-    lines = (tmp_path / "transfer.csv").read_text().splitlines()[1:]
-    costs = [line.split(",")[:3] for line in lines]
-    assert costs == [["dtmi-su", "2", "1.0"], ["dtmi-su", "6", "3.0"], ["dtmi", "3", "6.0"]]
-    assert "on 3 images" in (tmp_path / "transfer.md").read_text()

@@ -35,7 +35,7 @@ class Problem:
         norm: How that distance is measured: `linf` or `l2`.
         targeted: Whether to reach the targets or to leave them.
         seed: With the step and an image's id, this decides all of that image's draws.
-        precision: `auto`, `float32`, `bfloat16` or, on a CPU, `int8`, for the surrogates' passes only.
+        precision: Of the surrogates' passes: `auto`, `float32`, `bfloat16` or, on a CPU, `int8`.
     """
 
     method: Method

@@ -39,7 +39,7 @@ def image_quality(
 ) -> Quality:
     """Measure one pair of uint8 [H, W, 3] images."""
     with _IMPORTING:  # it is slow to import, and threads could meet in its circular imports
-        from skimage.metrics import peak_signal_noise_ratio, structural_similarity
+        from skimage.metrics import structural_similarity
 
     clean, adversarial = pair = np.asarray(clean), np.asarray(adversarial)
     if clean.shape != adversarial.shape or any(
@@ -48,7 +48,8 @@ def image_quality(
         found = " and ".join(f"{x.dtype} of shape {x.shape}" for x in pair)
         raise InputError(f"Quality is measured on two uint8 [H, W, 3] images alike, not {found}.")
     change = (adversarial.astype(np.float64) - clean) / 255
-    psnr = peak_signal_noise_ratio(*pair) if change.any() else math.inf
+    # The module with scikit-image's own PSNR takes over a second to import.
+    psnr = -10 * np.log10(np.mean(change**2)) if change.any() else math.inf
     has_window = min(clean.shape[:2]) >= _SSIM_WINDOW
     ssim = structural_similarity(*pair, channel_axis=2) if has_window else math.nan
     return Quality(*map(float, (psnr, ssim, np.sqrt(np.sum(change**2)), np.abs(change).max())))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import numpy as np
-from scipy.special import log_softmax
+import scipy  # its submodules load on first use
 
 from su_jax.adapters.outputs import as_logits
 from su_jax.adapters.pytorch.model import Converted
@@ -68,7 +68,7 @@ def check_normalisation(
 
     def right_and_loss(victim: TorchVictim) -> tuple[int, float]:
         logits = as_logits(victim(images))
-        loss = -log_softmax(logits, axis=1)[np.arange(len(labels)), labels].mean()
+        loss = -scipy.special.log_softmax(logits, axis=1)[np.arange(len(labels)), labels].mean()
         return int((logits.argmax(axis=1) == labels).sum()), float(loss)
 
     for victim in unknown:

@@ -88,13 +88,6 @@ class Results:
         pairs = zip(self.records, own.success[self.step(step)].tolist(), strict=True)
         return dict(compress(pairs, own.present.tolist()))
 
-    def success_matrix(
-        self, ids: Sequence[str], victims: Sequence[str], step: Step | None = None
-    ) -> np.ndarray:
-        """The successes as [images, victims]. Every victim must have scored every image."""
-        columns = [self.successes(victim, step) for victim in victims]
-        return np.array([[column[image_id] for image_id in ids] for column in columns]).T
-
     def rate(self, victim: str, step: Step | None = None, *, only_correct: bool = False) -> Rate:
         """The success rate over all images, or over those that `victim` gets right when clean."""
         return self.scored(victim).rate(self.step(step), only_correct=only_correct)

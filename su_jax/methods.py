@@ -21,6 +21,13 @@ def with_su(method: Method) -> Method:
 
 _DTMI = Method(warp=parts.DiverseInputs())
 _RDI = Method(warp=parts.ResizedDiverseInputs())
+_STRONG = Method(
+    warp=parts.RandomWindow(),
+    backward=parts.SoftGradient(),
+    loss=parts.Lead(),
+    lookahead=parts.Repeats(2),
+    update=parts.DecayingUpdate(),
+)
 _BASELINES = {
     "dtmi": _DTMI,
     "dtmi-si": _DTMI.replace(views=(parts.ScaleCopies(),)),
@@ -39,12 +46,13 @@ _BASELINES = {
     "bpa": _DTMI.replace(backward=parts.SmoothBackward()),
     "pna": _DTMI.replace(backward=parts.AttentionGradient()),
     "rapa": Method(edits=(parts.RandomPruning(),), lookahead=parts.Repeats(5)),
-    "strong": Method(
-        warp=parts.RandomWindow(),
-        backward=parts.SoftGradient(),
-        loss=parts.Lead(),
-        lookahead=parts.Repeats(2),
-        update=parts.DecayingUpdate(),
+    "strong": _STRONG,
+    "strong-v2": _STRONG.replace(
+        views=(parts.RandomStrength(),),
+        warp=parts.ReflectedWindow(),
+        backward=parts.FirstMatch(
+            (parts.RampedRelu(), parts.DampedActivation(), parts.DampedAttention())
+        ),
     ),
 }
 _MI = parts.Update(smoothing=1)

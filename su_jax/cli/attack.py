@@ -32,9 +32,9 @@ def attack(
     method: Annotated[
         str,
         Option(
-            help="ifgsm, aa, fda, fia, ata; or, with or without -su: dtmi, dtmi-si, dtmi-admix, "
-            "dtmi-emi, dtmi-ni, dtmi-vt, tmi-odi, tmi-rdi, cfm, ftm, s4st, everywhere, sgm, linbp, "
-            "bpa, pna, rapa, strong. Or FILE.py:NAME."
+            help="ifgsm, dtmi-raw, aa, fda, fia, ata; or, with or without -su: dtmi, dtmi-si, "
+            "dtmi-admix, dtmi-emi, dtmi-ni, dtmi-vt, tmi-odi, tmi-rdi, cfm, ftm, s4st, everywhere, "
+            "sgm, linbp, bpa, pna, rapa, strong, strong-v2. Or FILE.py:NAME."
         ),
     ] = defaults.METHOD,
     trained: Annotated[

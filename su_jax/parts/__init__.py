@@ -12,7 +12,7 @@ from su_jax.parts.blocks import BlockZoom
 from su_jax.parts.budget import Budget
 from su_jax.parts.copies import Admix, ScaleCopies
 from su_jax.parts.diverse_inputs import DiverseInputs, ResizedDiverseInputs
-from su_jax.parts.edits import Edit, Visit, with_gradient_of, with_slope
+from su_jax.parts.edits import Edit, FirstMatch, Visit, with_gradient_of, with_slope
 from su_jax.parts.everywhere import Everywhere
 from su_jax.parts.features import (
     ActivationDistance,
@@ -35,9 +35,11 @@ from su_jax.parts.method import Method
 from su_jax.parts.mixup import FeatureMixup
 from su_jax.parts.objects import ObjectRendering
 from su_jax.parts.pruning import RandomPruning
+from su_jax.parts.softened import DampedActivation, DampedAttention, RampedRelu
+from su_jax.parts.strength import RandomStrength
 from su_jax.parts.terms import Loss, Outputs, Term
 from su_jax.parts.update import DecayingUpdate, RawUpdate, Update
-from su_jax.parts.window import RandomWindow
+from su_jax.parts.window import RandomWindow, ReflectedWindow
 from su_jax.pytree import static
 from su_jax.sites import Site
 
@@ -50,6 +52,8 @@ __all__ = [
     "Branches",
     "Budget",
     "CrossEntropy",
+    "DampedActivation",
+    "DampedAttention",
     "DecayingUpdate",
     "DiverseInputs",
     "Edit",
@@ -61,6 +65,7 @@ __all__ = [
     "FeatureImportance",
     "FeatureMixup",
     "FeatureSimilarity",
+    "FirstMatch",
     "Lead",
     "LinearBackward",
     "LocalCrop",
@@ -75,9 +80,12 @@ __all__ = [
     "Outputs",
     "PoincareTriplet",
     "Pool",
+    "RampedRelu",
     "RandomPruning",
+    "RandomStrength",
     "RandomWindow",
     "RawUpdate",
+    "ReflectedWindow",
     "Repeats",
     "ResizedDiverseInputs",
     "ScaleCopies",

@@ -27,9 +27,13 @@ class SoftGradient(Edit):
         require_within("The soft gradient's width", self.width, 0, 1e6)
 
     def apply(self, visit: Visit, layer: Any, x: Array) -> Array:
-        magnitude = jnp.abs(x).mean(dtype=jnp.float32)
-        slope = jnp.clip(0.5 + x * (0.5 / (self.width * magnitude + 1e-20)), 0, 1)
-        return with_slope(layer, x, slope.astype(x.dtype))
+        return with_ramp(layer, x, self.width * jnp.abs(x).mean(dtype=jnp.float32))
+
+
+def with_ramp(layer: Any, x: Array, width: Array, top: float = 1) -> Array:
+    """Give an activation a slope that rises from 0 at `-width` to `top` at `width`."""
+    slope = top * jnp.clip(0.5 + x * (0.5 / (width + 1e-20)), 0, 1)
+    return with_slope(layer, x, slope.astype(x.dtype))
 
 
 class SkipGradient(Edit):

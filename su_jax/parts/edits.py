@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 import jax
 from jax import Array, lax
 
+from su_jax.errors import InputError
 from su_jax.parts.base import Draw, Part
 from su_jax.sites import Network, Site
 
@@ -52,6 +53,30 @@ class Edit(Part):
     def apply(self, visit: Visit, layer: Any, x: Array) -> Array:
         """Return what stands in for `layer(x)`. The input is that of a batch of one image."""
         raise NotImplementedError
+
+
+class FirstMatch(Edit):
+    """At each site, the first of `edits` that matches it. One match among them all is enough.
+
+    So one recipe can have rules for ReLUs and for attention, and serve a surrogate with either.
+    """
+
+    edits: tuple[Edit, ...]
+
+    def check(self) -> None:
+        for edit in self.edits:
+            hooks = "prepare", "sample", "first_state", "needs_norms"
+            if any(getattr(type(edit), name, None) is not getattr(Edit, name) for name in hooks):
+                raise InputError(
+                    f"FirstMatch takes edits that have only matches and apply, unlike {edit!r}."
+                )
+            edit.check()
+
+    def matches(self, site: Site) -> bool:
+        return any(edit.matches(site) for edit in self.edits)
+
+    def apply(self, visit: Visit, layer: Any, x: Array) -> Array:
+        return next(edit for edit in self.edits if edit.matches(visit.site)).apply(visit, layer, x)
 
 
 @jax.custom_jvp

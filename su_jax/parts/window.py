@@ -53,5 +53,19 @@ class RandomWindow(Warp):
         sine, cosine = jnp.sin(draw.angle), jnp.cos(draw.angle)
         down = draw.offset[0] + cosine * rows[:, None] - sine * columns
         across = draw.offset[1] + sine * rows[:, None] + cosine * columns
+        return self._look(image, down, across)
+
+    def _look(self, image: Array, down: Array, across: Array) -> Array:
+        """The positions are from the image's centre."""
         is_inside = (jnp.abs(down) < 0.5) & (jnp.abs(across) < 0.5)
         return jnp.where(is_inside[..., None], look_up(image, down + 0.5, across + 0.5), 0)
+
+
+class ReflectedWindow(RandomWindow):
+    """A window on the image and its reflections, so that a wide one sees some parts twice."""
+
+    smallest: float = 0.6
+    largest: float = 1.8
+
+    def _look(self, image: Array, down: Array, across: Array) -> Array:
+        return look_up(image, *(1 - jnp.abs((place + 0.5) % 2 - 1) for place in (down, across)))

@@ -64,8 +64,10 @@ class FirstMatch(Edit):
     edits: tuple[Edit, ...]
 
     def check(self) -> None:
+        if not isinstance(self.edits, tuple | list):
+            raise InputError("FirstMatch takes a tuple of edits, as in FirstMatch((one, other)).")
+        hooks = "prepare", "sample", "first_state", "needs_norms"
         for edit in self.edits:
-            hooks = "prepare", "sample", "first_state", "needs_norms"
             if any(getattr(type(edit), name, None) is not getattr(Edit, name) for name in hooks):
                 raise InputError(
                     f"FirstMatch takes edits that have only matches and apply, unlike {edit!r}."

@@ -1,4 +1,4 @@
-"""NI, VT, CFM, FTM and the soft gradient in the real loop, against direct calculations."""
+"""NI, VT, CFM, FTM, the soft gradient and the updates, against direct calculations."""
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +9,7 @@ from flax import nnx
 import su_jax
 from su_jax import parts
 from su_jax.driver.draws import sample
+from su_jax.parts.budget import LInfinity
 from su_jax.parts.update import smooth
 from tests import tiny
 from tests.reference import relative_error
@@ -41,6 +42,15 @@ def test_ni_looks_one_step_along_the_momentum():
         momentum += smoothed / np.abs(smoothed).mean()
         state = su_jax.advance(state, 1)
         assert relative_error(state.iterates.gradient[0], expected) < 1e-3
+
+
+def test_the_raw_update_accumulates_gradients_as_they_are():
+    transform = parts.RawUpdate(smoothing=1).transform()
+    state, budget = transform.init(jnp.zeros(2)), LInfinity(0.1)
+    # Normalised, these would add up to (0.8, -0.8).
+    for gradient in ([9.0, 9], [-1.0, -8]):
+        change, state = transform.update(jnp.array(gradient), state, budget=budget)
+    np.testing.assert_allclose(change, [-STEP, -STEP])
 
 
 def test_vt_adds_the_last_steps_difference_to_its_neighbours():
@@ -138,7 +148,7 @@ def test_the_soft_gradient_ramps_each_relus_slope_and_keeps_its_output():
     assert relative_error(su_jax.advance(state, 1).iterates.gradient[0], expected) < 1e-4
 
 
-@pytest.mark.parametrize("method", ["ftm", "s4st", "strong"])
+@pytest.mark.parametrize("method", ["ftm", "s4st", "strong-v2"])
 @pytest.mark.slow
 def test_an_images_result_does_not_depend_on_its_batch(method):
     arguments = (tiny.model(), POOL, [1, 2, 3], method)

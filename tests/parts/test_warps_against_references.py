@@ -126,7 +126,7 @@ def test_everywhere_keeps_the_whole_and_then_one_cell_at_a_time():
 
 
 @given(st.floats(0.3, 2), st.floats(-0.3, 0.3), st.floats(-1, 1), st.sampled_from([-1, 1]))
-def test_a_window_is_scipys_affine_transform_on_black(side, offset, angle, mirror):
+def test_a_window_is_scipys_affine_transform_on_black_or_reflected(side, offset, angle, mirror):
     draw = Window(np.float32([side, mirror * side]), np.float32([offset, 0.1]), np.float32(angle))
     found = jax.jit(parts.RandomWindow().apply)(draw, IMAGE)
     sides, counts = np.array([60, 90]), np.array([45, 67])
@@ -140,6 +140,9 @@ def test_a_window_is_scipys_affine_transform_on_black(side, offset, angle, mirro
     is_inside = transformed(np.ones(sides), order=0, mode="grid-constant")
     expected = is_inside * transformed(IMAGE[..., 1], order=1, mode="nearest")
     assert np.mean(np.abs(found[..., 1] - expected) < 1e-3) > 0.97  # pixels on the edge may differ
+    reflected = jax.jit(parts.ReflectedWindow().apply)(draw, IMAGE)[..., 1]
+    expected = transformed(IMAGE[..., 1], order=1, mode="reflect")
+    np.testing.assert_allclose(reflected, expected, atol=1e-3)
 
 
 def test_windows_span_their_range_and_half_are_mirrored():

@@ -172,7 +172,8 @@ def main(given: list[str] | None = None) -> None:
     if min(options.passes, options.images, options.rounds) < 1:
         parser.error("passes, images and rounds start at 1")
     survey = Survey(options)
-    for section in options.sections:
+    # The command goes first, since a child inherits this process's peak memory.
+    for section in sorted(options.sections, key=lambda section: section != "command"):
         publish(getattr(survey, section)(), options.out, section)
 
 

@@ -28,14 +28,16 @@ def test_a_dense_layer_sums_whole_numbers_with_a_scale_for_each_token_and_output
     [
         Window((1, 1)),
         Window((1, 1), (2, 2)),
+        Window((3, 3)),
         Window((3, 3), (1, 1), ((1, 1), (1, 1))),
         Window((3, 3), (2, 2), ((0, 1), (0, 1))),
         Window((1, 7), (1, 1), ((0, 0), (3, 3))),
     ],
 )
-def test_a_convolution_is_near_float32s_whatever_else_is_in_the_batch(window):
-    kernel = generator.standard_normal((*window.size, 8, 5), np.float32)
-    x = generator.standard_normal((3, 9, 12, 8), np.float32)
+@pytest.mark.parametrize("channels", [5, 40])  # XLA has other code for few
+def test_a_convolution_is_near_float32s_whatever_else_is_in_the_batch(window, channels):
+    kernel = generator.standard_normal((*window.size, channels, channels + 1), np.float32)
+    x = generator.standard_normal((3, 9, 12, channels), np.float32)
     x *= np.float32([1e-12, 1e6, 0])[:, None, None, None]
     y, gradient = output_and_gradient(arranged("cpu", "int8", kernel, window, x), x)
     exact_y, exact_gradient = output_and_gradient(xla.Convolution(kernel, window), x)

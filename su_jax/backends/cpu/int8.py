@@ -8,8 +8,10 @@ from typing import Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
+from su_jax.backends.cpu.maps import stored
 from su_jax.backends.xla import Pair, Window
 from su_jax.pytree import Pytree, Shape, static
 
@@ -40,8 +42,10 @@ class Product(Pytree):
         if window is None:
             sums = jnp.dot(levels, self.levels, preferred_element_type=jnp.int32)
         else:
+            # jax 0.11 fails to compile a convolution that pads widely by itself.
+            padded = stored(jnp.pad(levels, [(0, 0), *window.padding, (0, 0)]))
             sums = lax.conv_general_dilated(
-                jnp.pad(levels, [(0, 0), *window.padding, (0, 0)]),  # quicker than its own padding
+                padded if np.any(window.padding) else levels,
                 self.levels,
                 window.stride,
                 "VALID",

@@ -42,10 +42,10 @@ class Product(Pytree):
         if window is None:
             sums = jnp.dot(levels, self.levels, preferred_element_type=jnp.int32)
         else:
-            # jax 0.11 fails to compile a convolution that pads widely by itself.
-            padded = stored(jnp.pad(levels, [(0, 0), *window.padding, (0, 0)]))
+            if np.any(window.padding):  # jax 0.11 cannot compile a convolution that pads widely
+                levels = stored(jnp.pad(levels, [(0, 0), *window.padding, (0, 0)]))
             sums = lax.conv_general_dilated(
-                padded if np.any(window.padding) else levels,
+                levels,
                 self.levels,
                 window.stride,
                 "VALID",

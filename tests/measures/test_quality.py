@@ -4,6 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
+from skimage.metrics import peak_signal_noise_ratio
 
 import su_jax
 from tests.runs.test_released import RELEASED, released
@@ -46,5 +47,5 @@ def test_a_released_run_is_measured_from_its_images(name, count):
     run, found = su_jax.Run(RELEASED / name), su_jax.run_quality(RELEASED / name)
     assert len(found) == count
     for image_id, quality in found.items():
-        change = run.image(image_id) / 255 - run.image(image_id, "clean") / 255
-        assert quality.psnr == pytest.approx(-10 * np.log10(np.mean(change**2)))
+        clean, adversarial = run.image(image_id, "clean"), run.image(image_id)
+        assert quality.psnr == pytest.approx(peak_signal_noise_ratio(clean, adversarial))

@@ -51,7 +51,11 @@ _BASELINES = {
         views=(parts.RandomStrength(),),
         warp=parts.ReflectedWindow(),
         backward=parts.FirstMatch(
-            (parts.RampedRelu(), parts.DampedActivation(), parts.DampedAttention())
+            (
+                parts.RampedRelu(),
+                parts.DampedActivation(),
+                parts.AttentionGradient(scale=0.25, gain=0.75),
+            )
         ),
     ),
 }

@@ -35,7 +35,7 @@ from su_jax.parts.method import Method
 from su_jax.parts.mixup import FeatureMixup
 from su_jax.parts.objects import ObjectRendering
 from su_jax.parts.pruning import RandomPruning
-from su_jax.parts.softened import DampedActivation, DampedAttention, RampedRelu
+from su_jax.parts.softened import DampedActivation, RampedRelu
 from su_jax.parts.strength import RandomStrength
 from su_jax.parts.terms import Loss, Outputs, Term
 from su_jax.parts.update import DecayingUpdate, RawUpdate, Update
@@ -53,7 +53,6 @@ __all__ = [
     "Budget",
     "CrossEntropy",
     "DampedActivation",
-    "DampedAttention",
     "DecayingUpdate",
     "DiverseInputs",
     "Edit",

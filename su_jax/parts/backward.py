@@ -1,4 +1,4 @@
-"""Edits of the backward pass alone. The surrogate's outputs stay as they are."""
+"""Edits of the backward pass. By default, the surrogate's outputs stay as they are."""
 
 from typing import Any
 
@@ -117,10 +117,12 @@ class AttentionGradient(Edit):
     """Scale the gradient through the attention weights. With 0, this is PNA (Wei et al. 2022)."""
 
     scale: float = 0.0
+    gain: float = 1.0  # of the weights themselves, in the forward pass
     kinds = ("attention",)
 
     def check(self) -> None:
         require_within("The scale of the attention's gradient", self.scale, 0, 1)
+        require_within("The attention's gain", self.gain, 0, 1)
 
     def apply(self, visit: Visit, layer: Any, x: Array) -> Array:
-        return layer(with_gradient_of(x, self.scale * x))
+        return layer(with_gradient_of((self.gain * x).astype(x.dtype), self.scale * x))

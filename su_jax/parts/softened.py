@@ -1,4 +1,4 @@
-"""The edits of `strong-v2`. Each makes the gradient depend less on the surrogate's own details."""
+"""How `strong-v2` edits activations, so that the gradient depends less on the surrogate."""
 
 from typing import Any
 
@@ -53,18 +53,3 @@ class DampedActivation(Edit):
 
     def apply(self, visit: Visit, layer: Any, x: Array) -> Array:
         return layer(with_gradient_of(x, self.decay * x))
-
-
-class DampedAttention(Edit):
-    """Weaken the attention weights, and the gradient through them much more."""
-
-    gain: float = 0.75
-    decay: float = 0.25
-    kinds = ("attention",)
-
-    def check(self) -> None:
-        require_within("The attention's gain", self.gain, 0, 1)
-        require_within("The decay of the attention's gradient", self.decay, 0, 1)
-
-    def apply(self, visit: Visit, layer: Any, x: Array) -> Array:
-        return layer(with_gradient_of(self.gain * x, self.decay * x))

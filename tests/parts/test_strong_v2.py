@@ -80,7 +80,7 @@ def test_the_surrogate_sees_the_perturbation_at_a_random_strength():
 @pytest.mark.parametrize(
     ("edits", "message"),
     [
-        ((parts.DampedAttention(), parts.DampedActivation()), "FirstMatch matches no site"),
+        ((parts.AttentionGradient(), parts.DampedActivation()), "FirstMatch matches no site"),
         ((parts.RampedRelu(), parts.RandomPruning()), "only matches and apply"),
         ((parts.Logit(),), "only matches and apply"),
         ((parts.RampedRelu(decay=2),), "decay must be between"),

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from su_jax.backends.cpu.maps import stored
+from su_jax.backends.cpu.maps import pad, stored
 from su_jax.backends.xla import Pair, Window
 from su_jax.pytree import Pytree, Shape, static
 
@@ -43,7 +43,7 @@ class Product(Pytree):
             sums = jnp.dot(levels, self.levels, preferred_element_type=jnp.int32)
         else:
             if np.any(window.padding):  # jax 0.11 cannot compile a convolution that pads widely
-                levels = stored(jnp.pad(levels, [(0, 0), *window.padding, (0, 0)]))
+                levels = stored(pad(levels, *np.transpose(window.padding)))
             sums = lax.conv_general_dilated(
                 levels,
                 self.levels,

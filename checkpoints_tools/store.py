@@ -2,18 +2,14 @@
 
 import hashlib
 import json
-import os
-import uuid
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
 
 from checkpoints_tools.errors import CheckpointError
 from checkpoints_tools.layouts import LAYOUTS
+from checkpoints_tools.tensor_files import Header, TensorFile
 
 FORMAT_VERSION = 2
 WITH_BACKGROUND = 1001  # ImageNet's classes, and one more
@@ -48,40 +44,18 @@ def save(checkpoint: Checkpoint, path: Path) -> None:
         "normaliser": json.dumps(checkpoint.normaliser),
         "keeps_background": str(checkpoint.keeps_background),
     }
-    write_tensors(path, checkpoint.tensors, header)
-
-
-def write_tensors(path: Path, tensors: dict[str, np.ndarray], header: dict[str, str]) -> None:
-    """Add a checksum, and write so that no reader ever sees half a file."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        contiguous = {name: np.asarray(tensor, order="C") for name, tensor in tensors.items()}
-        save_file(contiguous, partial, {**header, "crc32": checksum(header, tensors)})
-        with partial.open("r+b") as file:
-            os.fsync(file.fileno())  # or a power cut could leave an empty file under the new name
-        partial.replace(path)
-    except SafetensorError as error:
-        raise CheckpointError(f"Cannot write {path}: {error}") from error
-    finally:
-        partial.unlink(missing_ok=True)
+    TensorFile(header, checkpoint.tensors).write(path)
 
 
 def load(path: Path) -> Checkpoint:
     """Read a file that `save` wrote."""
-    try:
-        with safe_open(path, "numpy") as file:
-            header = file.metadata() or {}
-            _check_format(path, header.get("su_jax_format"))
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-    except (OSError, SafetensorError) as error:
-        raise CheckpointError(f"Cannot read {path} as converted weights: {error}") from error
+    header, tensors = file = TensorFile.read(path, "converted weights", _check_format)
     if header["su_jax_format"] == "1":  # which had no checksum
         try:
             return _from_format_1(header["architecture"], tensors, header["source_sha256"])
         except KeyError as error:
             raise CheckpointError(f"{path} is damaged: it lacks {error}.") from error
-    if header.pop("crc32", None) != checksum(header, tensors):
+    if not file.is_whole:
         raise CheckpointError(f"{path} is damaged: its checksum is wrong. Convert it again.")
     normaliser = json.loads(header["normaliser"])
     return Checkpoint(
@@ -92,15 +66,6 @@ def load(path: Path) -> Checkpoint:
         normaliser=normaliser and (tuple(normaliser[0]), tuple(normaliser[1])),
         keeps_background=header["keeps_background"] == "True",
     )
-
-
-def checksum(header: dict[str, str], tensors: dict[str, np.ndarray]) -> str:
-    """A CRC finds damage, and is quick enough for every start."""
-    layout = {name: (str(tensor.dtype), tensor.shape) for name, tensor in tensors.items()}
-    crc = zlib.crc32(json.dumps([header, layout], sort_keys=True).encode())
-    for name in sorted(tensors):
-        crc = zlib.crc32(np.ascontiguousarray(tensors[name]).data, crc)
-    return f"{crc:08x}"
 
 
 def _from_format_1(architecture: str, old: dict[str, np.ndarray], source: str) -> Checkpoint:
@@ -120,8 +85,8 @@ def _from_format_1(architecture: str, old: dict[str, np.ndarray], source: str) -
     return Checkpoint(architecture, tensors, source, any(layer.norm for layer in layers))
 
 
-def _check_format(path: Path, version: str | None) -> None:
-    if version is None:
+def _check_format(path: Path, header: Header) -> None:
+    if (version := header.get("su_jax_format")) is None:
         raise CheckpointError(
             f"{path} has not been converted. "
             f"Run: python -m checkpoints_tools ARCHITECTURE {path} OUTPUT.safetensors"

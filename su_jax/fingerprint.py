@@ -15,6 +15,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from su_jax.tensors import is_tensor
+
 _PYTHON = f"python{sys.version_info.major}.{sys.version_info.minor}"
 _INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 
@@ -80,7 +82,7 @@ def _is_users(module: str | None) -> bool:
 def _tokens(value: Any, seen: dict[int, Any]) -> Iterator[str]:
     if value is None or isinstance(value, Number | str | bytes | Enum | PurePath | np.generic):
         yield repr(value)
-    elif isinstance(value, np.ndarray | jax.Array) or _is_tensor(value):
+    elif isinstance(value, np.ndarray | jax.Array) or is_tensor(value):
         yield array_digest(value)
     elif isinstance(value, set | frozenset):
         yield from sorted(map(fingerprint, value))
@@ -129,12 +131,8 @@ def _class_pieces(kind: type) -> list[Any]:
     return [members, kind.__bases__]
 
 
-def _is_tensor(value: object) -> bool:
-    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
-
-
 def array_digest(array: Any) -> str:
-    if _is_tensor(array):
+    if is_tensor(array):
         array = array.detach().float().cpu()
     elif jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key):
         array = jax.random.key_data(array)

@@ -13,6 +13,7 @@ from su_jax.errors import InputError
 from su_jax.hardware import local_devices
 from su_jax.models.base import Classifier, HostVictim
 from su_jax.models.preprocess import Preprocess
+from su_jax.tensors import from_tensor
 
 Victim = Classifier | HostVictim
 
@@ -141,7 +142,6 @@ def _on_host(name: str, output: Any) -> np.ndarray:
     if isinstance(logits, Mapping):
         raise InputError(f"{name} returns {', '.join(map(str, logits))}. Name one of them logits.")
     try:
-        is_tensor = hasattr(logits, "detach")
-        return np.asarray(logits.detach().float().cpu() if is_tensor else logits, np.float32)
+        return np.asarray(from_tensor(logits), np.float32)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must return [N, classes] scores: {error}") from error

@@ -87,10 +87,8 @@ class DatasetAttacker:
 
     def seconds_for_a_step(self, items: Sequence[Item]) -> float:
         """One image's share of a step, from a few steps that follow two untimed ones."""
-        batch, steps = (
-            items[: self.layout.size],
-            max(1, _TIMED_PASSES // (self._settings.passes or 1)),
-        )
+        batch = items[: self.layout.size]
+        steps = max(1, _TIMED_PASSES // (self._settings.passes or 1))
         examples = self._examples(batch, np.stack([self._dataset.pixels(item) for item in batch]))
         examples = self._with_exemplars(examples)
         times: list[float] = []

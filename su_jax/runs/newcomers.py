@@ -16,10 +16,9 @@ from su_jax.measures.scoring import Scorer
 from su_jax.models.preprocess import IMAGENET
 from su_jax.pixels import to_floats
 from su_jax.runs.folder import Record, Run
-from su_jax.runs.preflight import check_clean_accuracy
+from su_jax.runs.preflight import check_clean_accuracy, spread
 from su_jax.runs.settings import CLEAN
 
-T = TypeVar("T")
 Labelled = TypeVar("Labelled", Item, Record)
 
 _SAMPLE, _FEWEST_TO_JUDGE = 32, 3
@@ -34,7 +33,7 @@ def check_against_run(
     """The checks that a run's first models got. Labels that none of those gets right are moot."""
     if not scorers:
         return
-    records = [record for record in map(run.record, _spread(whole)) if record]
+    records = [record for record in map(run.record, spread(whole, _SAMPLE)) if record]
 
     def clean(record: Record) -> np.ndarray:
         return run.checked_image(record, CLEAN)
@@ -62,7 +61,7 @@ def check_normalisation(
     ]
     if not (unknown and items):
         return
-    sample = _spread(items)
+    sample = spread(items, _SAMPLE)
     images = to_floats(np.stack([pixels(item) for item in sample]))
     labels = np.array([likely_class(item) if item.label is None else item.label for item in sample])
 
@@ -86,7 +85,3 @@ def check_normalisation(
                     f"loss of {lower:.2f}, against {right} and {loss:.2f})"
                 )
                 raise unknown_normalisation(victim, symptom)
-
-
-def _spread(values: Sequence[T]) -> Sequence[T]:
-    return values[:: max(1, len(values) // _SAMPLE)][:_SAMPLE]

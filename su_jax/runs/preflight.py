@@ -26,6 +26,7 @@ _OWN_CLASSES = {
     False: "The run's other models agree with the labels, so check its preprocessing and classes.",
 }
 
+T = TypeVar("T")
 Model = TypeVar("Model", bound=Victim)
 
 
@@ -73,7 +74,12 @@ def confirm_first_classes(dataset: Dataset, scorer: Scorer) -> None:
 
 def _sample(items: Sequence[Any]) -> list[Any]:
     labelled = [item for item in items if item.label is not None]
-    return labelled[:: max(1, len(labelled) // _SAMPLE)][:_SAMPLE]
+    return list(spread(labelled, _SAMPLE))
+
+
+def spread(values: Sequence[T], count: int) -> Sequence[T]:
+    """At most `count` of the values, evenly spaced."""
+    return values[:: max(1, len(values) // count)][:count]
 
 
 def check_clean_accuracy(

@@ -9,9 +9,9 @@ from typing import Any, Literal, Self, TypeVar
 import jax
 import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError
-from safetensors import SafetensorError, safe_open
 
-from checkpoints_tools.store import checksum, write_tensors
+from checkpoints_tools import CheckpointError
+from checkpoints_tools.tensor_files import Header, TensorFile
 from su_jax.errors import InputError
 from su_jax.parts.budget import BUDGETS, Budget
 from su_jax.runs import descriptions
@@ -88,13 +88,10 @@ class Trained:
     def load(cls, path: str | Path) -> Self:
         path = Path(path).expanduser()
         try:
-            with safe_open(path, "numpy") as file:
-                header = file.metadata() or {}
-                _check_format(path, header.get(_VERSION_KEY))
-                tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        except (OSError, SafetensorError) as error:
-            raise InputError(f"Cannot read {path} as a trained attack: {error}") from error
-        if header.pop("crc32", None) != checksum(header, tensors):
+            header, tensors = file = TensorFile.read(path, "a trained attack", _check_format)
+        except CheckpointError as error:
+            raise InputError(str(error)) from error
+        if not file.is_whole:
             raise InputError(f"{path} is damaged: its checksum is wrong.")
         try:
             training = Training.model_validate_json(header["training"])
@@ -106,7 +103,7 @@ class Trained:
 
     def save(self, path: Path) -> None:
         header = {"training": self.training.model_dump_json(), "step": str(self.step)}
-        write_tensors(path, self.tensors, {_VERSION_KEY: FORMAT_VERSION, **header})
+        TensorFile({_VERSION_KEY: FORMAT_VERSION, **header}, self.tensors).write(path)
 
     def restored(self, like: T) -> T:
         """Fill a `Learnt` of arrays or shapes with the file's."""
@@ -145,8 +142,8 @@ def _name(path: Any) -> str:
     return jax.tree_util.keystr(path, simple=True, separator="/")
 
 
-def _check_format(path: Path, version: str | None) -> None:
-    if version is None:
+def _check_format(path: Path, header: Header) -> None:
+    if (version := header.get(_VERSION_KEY)) is None:
         raise InputError(f"{path} was not written by su-jax train.")
     if version != FORMAT_VERSION:
         raise InputError(f"{path} has format {version}. Upgrade su_jax to read it.")

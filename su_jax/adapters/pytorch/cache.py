@@ -4,17 +4,16 @@ import hashlib
 import json
 import re
 import shutil
-import uuid
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
 
+from checkpoints_tools import CheckpointError
 from checkpoints_tools.fetch import cache_dir
+from checkpoints_tools.tensor_files import TensorFile
 
 Arrays = dict[str, np.ndarray]
 
@@ -32,37 +31,20 @@ class Cache:
         self.folder = cache_dir() / "converted" / label / key.hexdigest()[:16]
 
     def read(self, entry: str) -> tuple[Any, Arrays] | None:
-        try:
-            with safe_open(self.folder / f"{entry}.safetensors", "numpy") as file:
-                header = file.metadata() or {}
-                arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        except (OSError, SafetensorError):
-            return None
-        is_whole = header.get("sha256") == _checksum(header.get("facts", ""), arrays)
-        return (json.loads(header["facts"]), arrays) if is_whole else None
+        with suppress(CheckpointError):
+            file = TensorFile.read(self.folder / f"{entry}.safetensors", "a cached conversion")
+            if file.is_whole:
+                return json.loads(file.header["facts"]), file.tensors
+        return None
 
     def write(self, entry: str, facts: Any, arrays: Arrays) -> None:
-        text = json.dumps(facts)
-        partial = self.folder / f".{uuid.uuid4().hex}.partial"
-        with suppress(OSError, SafetensorError):
-            self.folder.mkdir(parents=True, exist_ok=True)
-            try:
-                save_file(arrays, partial, {"facts": text, "sha256": _checksum(text, arrays)})
-                partial.replace(self.folder / f"{entry}.safetensors")
-            finally:
-                partial.unlink(missing_ok=True)
+        file = TensorFile({"facts": json.dumps(facts)}, arrays)
+        with suppress(OSError, CheckpointError):
+            file.write(self.folder / f"{entry}.safetensors")
 
     def clear(self) -> None:
         """Remove what any version has stored for this name, so that old copies do not pile up."""
         shutil.rmtree(self.folder.parent, ignore_errors=True)
-
-
-def _checksum(text: str, arrays: Arrays) -> str:
-    digest = hashlib.sha256(text.encode())
-    for name, array in sorted(arrays.items()):
-        digest.update(f"{name}{array.shape}{array.dtype}".encode())
-        digest.update(array.reshape(-1).view(np.uint8).data)
-    return digest.hexdigest()
 
 
 def _versions() -> list[str]:

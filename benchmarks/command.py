@@ -11,7 +11,7 @@ from PIL import Image
 
 import checkpoints_tools
 import su_jax
-from benchmarks.timing import random_images, seconds
+from benchmarks.timing import peak_gigabytes, random_images, seconds
 from su_jax.networks.zoo import from_checkpoint, random_checkpoint
 from su_jax.pixels import to_bytes
 from su_jax.reports.formats import Cell, Table
@@ -63,5 +63,4 @@ def _attack(folder: Path, options: str) -> tuple[float, float]:
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise RuntimeError(f"su-jax attack {options} failed.")
-    unit = 1 if sys.platform == "darwin" else 1024
-    return time.perf_counter() - start, usage.ru_maxrss * unit / 1e9
+    return time.perf_counter() - start, peak_gigabytes(usage)

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 import su_jax
-from benchmarks.timing import Candidate, random_images
+from benchmarks.timing import Candidate, on_cpu, random_images
 from checkpoints_tools.fetch import fetch
 from checkpoints_tools.reading import read_tensors
 from su_jax.driver.prepare import resolve_precision
@@ -41,6 +41,14 @@ def with_a_core_each(run: Callable[..., object], *batches: Any) -> None:
     with ThreadPoolExecutor(cores, initializer=torch.set_num_threads, initargs=(1,)) as pool:
         list(pool.map(run, *(batch.split(1) for batch in batches)))
     torch.set_num_threads(cores)
+
+
+def torch_compiled(module: Any) -> Any:
+    """With CUDA graphs on a GPU. Each batch size, image size and precision compiles apart."""
+    import torch
+
+    torch._dynamo.config.recompile_limit = 64
+    return torch.compile(module, mode=None if on_cpu() else "reduce-overhead", dynamic=False)
 
 
 def su_jax_candidates(job: Job, precision: str) -> Iterator[Candidate]:
@@ -79,10 +87,7 @@ def torch_candidates(
 
     programs = {"plain": surrogate}
     if tuned and try_compile:
-        # Each batch size, image size and precision compiles apart. The mode adds CUDA graphs.
-        torch._dynamo.config.recompile_limit = 64
-        mode = "reduce-overhead" if device == "cuda" else None
-        programs["compiled"] = torch.compile(surrogate, mode=mode, dynamic=False)
+        programs["compiled"] = torch_compiled(surrogate)
     for count in job.batch_sizes:
         images, targets = (torch.tensor(array, device=device) for array in job.inputs(count))
         images = images.permute(0, 3, 1, 2).contiguous(memory_format=surrogate.layout)

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 import su_jax
-from benchmarks.timing import publish
+from benchmarks.timing import peak_gigabytes, publish
 from su_jax.data.images import decode, encode_png, sample_photograph_path
 from su_jax.measures.quality import image_quality
 from su_jax.models.identity import Identity
@@ -134,8 +134,7 @@ def time_report(folder: Path) -> tuple[float, float, float]:
     start, command = time.perf_counter(), [sys.executable, "-m", "su_jax", "report", str(folder)]
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
     wall, usage = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
-    unit = 1 if sys.platform == "darwin" else 1024
-    return wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * unit / 1e9
+    return wall, usage.ru_utime + usage.ru_stime, peak_gigabytes(usage)
 
 
 def main(given: list[str] | None = None) -> None:

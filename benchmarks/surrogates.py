@@ -11,7 +11,7 @@ from typing import Any
 import jax
 
 import su_jax
-from benchmarks.contenders import rival_precision, with_a_core_each
+from benchmarks.contenders import rival_precision, torch_compiled, with_a_core_each
 from benchmarks.timing import Candidate, fastest, on_cpu, publish, random_images, take_turns
 from su_jax.adapters.torch_sources import load_torch, names_torch
 from su_jax.driver.prepare import resolve_precision
@@ -44,6 +44,7 @@ def theirs(name: str, tuned: str | None, options: argparse.Namespace) -> Iterato
     images = torch.rand(options.batch, 3, options.size, options.size).to(**place)
 
     def run(program: Any, images: Any, steps: int) -> float:
+        torch.backends.cudnn.benchmark = bool(tuned)
         for _ in range(steps):
             images = images.detach().requires_grad_()
             (gradient,) = torch.autograd.grad(program(images)[:, 0].sum(), images)
@@ -55,7 +56,7 @@ def theirs(name: str, tuned: str | None, options: argparse.Namespace) -> Iterato
 
     yield Candidate(options.batch, partial(run, network, images), "plain")
     if tuned and options.compile:
-        yield Candidate(options.batch, partial(run, torch.compile(network), images), "compiled")
+        yield Candidate(options.batch, partial(run, torch_compiled(network), images), "compiled")
     if tuned and on_cpu():
         yield Candidate(options.batch, run_apart, "a core each")
 

@@ -1,11 +1,12 @@
 """Timing attacks side by side, without their set-up, and showing the result."""
 
+import sys
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import jax
 import numpy as np
@@ -13,6 +14,9 @@ from rich.console import Console
 
 import su_jax
 from su_jax.reports.formats import Table
+
+if TYPE_CHECKING:
+    from resource import struct_rusage  # which Windows lacks
 
 K = TypeVar("K")
 
@@ -46,6 +50,10 @@ def seconds(function: Callable[..., object], *arguments: object) -> float:
     start = time.perf_counter()
     jax.block_until_ready(function(*arguments))
     return time.perf_counter() - start
+
+
+def peak_gigabytes(usage: "struct_rusage") -> float:
+    return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
 
 
 def fastest(candidates: Iterable[Candidate]) -> Candidate:

@@ -88,5 +88,7 @@ def require_one_of(kind: str, name: Any, known: Collection[str]) -> None:
 
 
 def require_count(name: str, value: Any, minimum: int, maximum: int = 2**31 - 1) -> None:
-    if not isinstance(value, Integral) or not minimum <= int(value) <= maximum:
+    if not isinstance(value, Integral) or int(value) < minimum:
         raise InputError(f"{name} must be a whole number from {minimum} up, not {value!r}.")
+    if int(value) > maximum:
+        raise InputError(f"{name} must be at most {maximum}, not {value}.")

@@ -63,4 +63,4 @@ def _attack(folder: Path, options: str) -> tuple[float, float]:
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise RuntimeError(f"su-jax attack {options} failed.")
-    return time.perf_counter() - start, peak_gigabytes(usage)
+    return time.perf_counter() - start, peak_gigabytes(usage.ru_maxrss)

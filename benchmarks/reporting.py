@@ -134,7 +134,7 @@ def time_report(folder: Path) -> tuple[float, float, float]:
     start, command = time.perf_counter(), [sys.executable, "-m", "su_jax", "report", str(folder)]
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
     wall, usage = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
-    return wall, usage.ru_utime + usage.ru_stime, peak_gigabytes(usage)
+    return wall, usage.ru_utime + usage.ru_stime, peak_gigabytes(usage.ru_maxrss)
 
 
 def main(given: list[str] | None = None) -> None:

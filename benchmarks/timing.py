@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import jax
 import numpy as np
@@ -14,9 +14,6 @@ from rich.console import Console
 
 import su_jax
 from su_jax.reports.formats import Table
-
-if TYPE_CHECKING:
-    from resource import struct_rusage  # which Windows lacks
 
 K = TypeVar("K")
 
@@ -52,8 +49,8 @@ def seconds(function: Callable[..., object], *arguments: object) -> float:
     return time.perf_counter() - start
 
 
-def peak_gigabytes(usage: "struct_rusage") -> float:
-    return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+def peak_gigabytes(ru_maxrss: int) -> float:
+    return ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
 
 
 def fastest(candidates: Iterable[Candidate]) -> Candidate:

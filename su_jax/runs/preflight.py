@@ -72,9 +72,8 @@ def confirm_first_classes(dataset: Dataset, scorer: Scorer) -> None:
         )
 
 
-def _sample(items: Sequence[Any]) -> list[Any]:
-    labelled = [item for item in items if item.label is not None]
-    return list(spread(labelled, _SAMPLE))
+def _sample(items: Sequence[Any]) -> Sequence[Any]:
+    return spread([item for item in items if item.label is not None], _SAMPLE)
 
 
 def spread(values: Sequence[T], count: int) -> Sequence[T]:

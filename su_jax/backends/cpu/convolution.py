@@ -5,11 +5,11 @@ from typing import Self
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from su_jax.backends import xla
 from su_jax.backends.cpu import int8
-from su_jax.backends.cpu.maps import bits, multiply, overlap_add, pad, stored, total
+from su_jax.backends.cpu.maps import bits, multiply, overlap_add, pad, stacked_taps, stored, total
 from su_jax.backends.cpu.winograd import Winograd
 from su_jax.backends.gradients import Flipped, WithGradient
 from su_jax.backends.xla import Layer, Pair, Window, window_taps
@@ -45,11 +45,8 @@ class _Product(Pytree):
         # Rows that are summed can be padded after the product, which then has fewer of them.
         early, late = (0, rows) if self.summed[0] > 1 else (rows, 0)
         padded = pad(bits(x.astype(dtype)), (early, columns), (early, columns))
-        taps = window_taps(padded, self.stacked, (self.stride, self.stride))
-        # XLA fuses stacks of a few, but not a concatenation of channels.
-        width = self.stacked[1]
-        lines = [jnp.stack(taps[i : i + width], axis=3) for i in range(0, len(taps), width)]
-        y = multiply(lax.collapse(jnp.stack(lines, axis=3), 3).view(dtype), self.matrix)
+        taps = stacked_taps(padded, self.stacked, (self.stride, self.stride))
+        y = multiply(taps.view(dtype), self.matrix)
         shifted = window_taps(pad(y, (late, 0), (late, 0)), self.summed)
         depth = y.shape[-1] // len(shifted)
         return total([tap[..., i * depth : (i + 1) * depth] for i, tap in enumerate(shifted)])
@@ -82,7 +79,8 @@ class _Shares(Pytree):
         for axis, side, padding in zip((1, 2), self.size, self.padding, strict=True):
             taps = jnp.split(stored(x) if side > 1 else x, side, axis=-1)
             x = overlap_add(taps, axis, self.stride, padding, shape[axis])
-        return x
+        # Fused with the sum over an image's branches, this becomes scalar code.
+        return stored(x) if shape[3] <= COLOURS else x
 
 
 class _Padded(Pytree):

@@ -11,10 +11,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from su_jax.backends.cpu.maps import pad, stored
+from su_jax.backends.cpu.maps import pad, stacked_taps, stored
 from su_jax.backends.xla import Pair, Window
 from su_jax.pytree import Pytree, Shape, static
 
+# From about this many weights on, which fill a core's cache, XLA's product beats its convolution.
+_LARGE_KERNEL = 2**19
 _LARGEST = 127
 _TINY = 1e-35  # stands in for the magnitude of a map of zeros
 
@@ -29,6 +31,8 @@ class Product(Pytree):
     @classmethod
     def of(cls, kernel: Array, window: Window | None = None) -> Self:
         levels, scales = quantised(kernel, tuple(range(kernel.ndim - 1)))
+        if window and levels.size >= _LARGE_KERNEL:
+            levels = lax.collapse(levels, 0, 3).T
         return cls(levels, scales.ravel(), window)
 
     @jax.jit  # so that layers of one shape are traced once
@@ -42,17 +46,27 @@ class Product(Pytree):
         if window is None:
             sums = jnp.dot(levels, self.levels, preferred_element_type=jnp.int32)
         else:
-            if np.any(window.padding):  # jax 0.11 cannot compile a convolution that pads widely
-                levels = stored(pad(levels, *np.transpose(window.padding)))
-            sums = lax.conv_general_dilated(
-                levels,
-                self.levels,
-                window.stride,
-                "VALID",
-                dimension_numbers=("NHWC", "HWIO", "NHWC"),
-                preferred_element_type=jnp.int32,
-            )
+            sums = _convolve(levels, self.levels, window)
         return sums.astype(jnp.float32) * scales * self.scales
+
+
+def _convolve(x: Array, kernel: Array, window: Window) -> Array:
+    """`kernel` is HWIO, or a matrix with a row for each output."""
+    if np.any(window.padding):  # jax 0.11 cannot compile a convolution that pads widely
+        x = stored(pad(x, *np.transpose(window.padding)))
+    if kernel.ndim == 2:
+        taps = stacked_taps(x, window.size, window.stride)
+        rows = stored(lax.collapse(taps, 0, 3))
+        sums = jnp.einsum("mk,nk->mn", rows, kernel, preferred_element_type=jnp.int32)
+        return sums.reshape(*taps.shape[:3], -1)
+    return lax.conv_general_dilated(
+        x,
+        kernel,
+        window.stride,
+        "VALID",
+        dimension_numbers=("NHWC", "HWIO", "NHWC"),
+        preferred_element_type=jnp.int32,
+    )
 
 
 def quantised(x: Array, axes: Pair) -> tuple[Array, Array]:

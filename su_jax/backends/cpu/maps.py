@@ -31,6 +31,14 @@ def multiply(x: Array, matrix: Array, subscripts: str = "nhwc,ck->nhwk") -> Arra
     )
 
 
+def stacked_taps(x: Array, size: xla.Pair, stride: xla.Pair) -> Array:
+    """Put all that a window sees along the channels, in the order of an HWIO kernel."""
+    taps = xla.window_taps(x, size, stride)
+    # XLA fuses stacks of a few, but not a concatenation of channels.
+    lines = [jnp.stack(taps[i : i + size[1]], axis=3) for i in range(0, len(taps), size[1])]
+    return lax.collapse(jnp.stack(lines, axis=3), 3)
+
+
 def overlap_add(taps: Sequence[Array], axis: int, stride: int, padding: int, length: int) -> Array:
     """Add a window's taps where they came from, along an axis of `length` that had `padding`."""
 

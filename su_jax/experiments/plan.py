@@ -15,9 +15,10 @@ from su_jax.experiments.schedule import run_all
 from su_jax.networks.zoo import STANDARD_NETWORKS
 from su_jax.reports.report import Report
 from su_jax.reports.universality import universality_report
-from su_jax.runs.job import Job, Workload
+from su_jax.runs.job import Job
 from su_jax.runs.request import Request
 from su_jax.runs.results import Results
+from su_jax.runs.workload import Workload
 from su_jax.validation import require_count
 
 

@@ -28,14 +28,14 @@ def run_all(jobs: Sequence[Job], *, progress: bool, dry_run: bool = False) -> li
         return []
     runs = []
     for number, job in enumerate(jobs, start=1):
-        if progress and job.pending:
+        if progress and job.draft.pending:
             _say(f"Run {number} of {len(jobs)}: {job.out}")
         runs.append(job.run())
     return runs
 
 
 def forecast(jobs: Sequence[Job]) -> str:
-    if not (unfinished := [job for job in jobs if job.pending]):
+    if not (unfinished := [job for job in jobs if job.draft.pending]):
         return f"All {len(jobs)} runs are finished."
     _say("Timing a few steps of each method.")
     return (
@@ -61,10 +61,10 @@ def seconds_left(jobs: Sequence[Job]) -> float:
         # The loss and the numbers of a method hardly change its speed.
         kind = *map(id, job.models), jax.tree.structure(job.problem.method.replace(loss=None))
         if kind not in step_seconds:
-            step_seconds[kind] = job.attacker().seconds_for_a_step(job.pending)
+            step_seconds[kind] = job.attacker().seconds_for_a_step(job.draft.pending)
         stops = job.request.stops
-        scoring = (1 + len(stops)) * sum(map(scoring_seconds, job.scorers))
-        total += len(job.pending) * (stops[-1] * step_seconds[kind] + scoring)
+        scoring = (1 + len(stops)) * sum(map(scoring_seconds, job.draft.scorers))
+        total += len(job.draft.pending) * (stops[-1] * step_seconds[kind] + scoring)
     return total
 
 

@@ -18,8 +18,9 @@ from su_jax.methods import make_method
 from su_jax.parts import Loss, Method
 from su_jax.reports.report import Report, report
 from su_jax.runs.folder import Run, is_run
-from su_jax.runs.job import Job, Workload
+from su_jax.runs.job import Job
 from su_jax.runs.request import Request
+from su_jax.runs.workload import Workload
 from su_jax.user_parts import load_method
 
 

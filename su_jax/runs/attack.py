@@ -11,8 +11,9 @@ from su_jax.driver.problem import ProblemOptions
 from su_jax.loading.resolve import Models
 from su_jax.parts import Loss, Method
 from su_jax.runs.folder import Run
-from su_jax.runs.job import Job, Workload
+from su_jax.runs.job import Job
 from su_jax.runs.request import Request
+from su_jax.runs.workload import Workload
 from su_jax.runs.writer import require_run_or_empty
 
 

@@ -19,12 +19,12 @@ from su_jax.networks.zoo import STANDARD_NETWORKS
 from su_jax.parts import Budget, Method
 from su_jax.parts.budget import LInfinity, whole_levels
 from su_jax.runs import provenance
+from su_jax.runs.draft import Draft
 from su_jax.runs.folder import Record, Run
-from su_jax.runs.job import Workload
 from su_jax.runs.pipeline import Loaded, loaded_batches
 from su_jax.runs.preflight import settle_size
-from su_jax.runs.ready_made import save_as_run
 from su_jax.runs.settings import CLEAN, FINAL, Settings, Step
+from su_jax.runs.workload import Workload
 from su_jax.runs.writer import require_run_or_empty
 from su_jax.streaming import map_ahead
 
@@ -59,7 +59,6 @@ def evaluate_folder(
         raise InputError(f"To be scored, each image of {dataset.source} needs {needed}.")
     files, digest = _matching_files(Path(folder).expanduser(), dataset, problem.budget)
     workload.check_newcomers(scorers, scorers[0])
-    inputs = provenance.describe_inputs(dataset)
     settings = Settings(
         method_name="another tool",
         eval_at=(FINAL,),
@@ -68,7 +67,7 @@ def evaluate_folder(
         targeted=problem.targeted,
         classes=scorers[0].classes,
         adversarial_sha256=digest,
-        **provenance.describe_data(dataset, inputs),
+        **provenance.describe_data(dataset),
     )
 
     def load(item: Item) -> Loaded:
@@ -79,7 +78,7 @@ def evaluate_folder(
         return Record(item.id, item.label, aims[item.id]), images
 
     batches_of = partial(loaded_batches, load, size=scorers[0].layout.size, progress=progress)
-    return save_as_run(workload, out, settings, scorers, batches_of)
+    return Draft(workload, out, settings, scorers).write(batches_of)
 
 
 def _matching_files(folder: Path, dataset: Dataset, budget: Budget) -> tuple[dict[str, Path], str]:

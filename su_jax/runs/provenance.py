@@ -18,7 +18,7 @@ def describe_inputs(dataset: Dataset) -> dict[str, str]:
     return {item.id: f"{dataset.sha256(item)} {item.label} {item.target}" for item in dataset.items}
 
 
-def describe_data(dataset: Dataset, inputs: dict[str, str]) -> dict[str, Any]:
+def describe_data(dataset: Dataset) -> dict[str, Any]:
     return {
         **dataset.selection,
         "target": dataset.target,
@@ -26,12 +26,12 @@ def describe_data(dataset: Dataset, inputs: dict[str, str]) -> dict[str, Any]:
         "images": len(dataset),
         "class_names": dataset.class_names,
         "listing_sha256": dataset.listing_sha256,
-        "data_sha256": inputs_sha256(inputs),
+        "data_sha256": data_sha256(dataset),
     }
 
 
-def inputs_sha256(inputs: dict[str, str]) -> str:
-    return hashlib.sha256(json.dumps(inputs).encode()).hexdigest()
+def data_sha256(dataset: Dataset) -> str:
+    return hashlib.sha256(json.dumps(describe_inputs(dataset)).encode()).hexdigest()
 
 
 def describe_environment(batch_size: int, backend: str | None = None) -> Environment:

@@ -26,12 +26,12 @@ from su_jax.pixels import to_bytes, to_floats
 from su_jax.progress import progress_bar
 from su_jax.pytree import Shape
 from su_jax.runs import provenance
+from su_jax.runs.draft import Draft
 from su_jax.runs.folder import Record, Run
-from su_jax.runs.job import Workload
 from su_jax.runs.pipeline import Batch
-from su_jax.runs.ready_made import save_as_run
 from su_jax.runs.roster import Roster
 from su_jax.runs.settings import CLEAN, FINAL, Settings, TrainedAttack
+from su_jax.runs.workload import Workload
 from su_jax.runs.writer import require_run_or_empty
 from su_jax.streaming import batched, map_ahead
 from su_jax.training.file import KINDS, Trained, Training
@@ -78,9 +78,9 @@ def run_trained(
         eval_at=(FINAL,),
         targeted=True,
         **training.model_dump(include={"epsilon", "norm", "seed", "classes"}),
-        **provenance.describe_data(dataset, provenance.describe_inputs(dataset)),
+        **provenance.describe_data(dataset),
     )
-    return save_as_run(workload, out, settings, scorers, partial(_batches, trained, workload))
+    return Draft(workload, out, settings, scorers).write(partial(_batches, trained, workload))
 
 
 def _fitted(dataset: Dataset, training: Training) -> Dataset:

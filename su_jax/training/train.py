@@ -21,8 +21,8 @@ from su_jax.parts import Loss, Method, Pool
 from su_jax.parts.base import POOL_SIZE
 from su_jax.runs import provenance
 from su_jax.runs.descriptions import describe
-from su_jax.runs.job import Workload
 from su_jax.runs.request import Request
+from su_jax.runs.workload import Workload
 from su_jax.training.feed import Feed, as_batch
 from su_jax.training.file import KINDS, Trained, Training
 from su_jax.training.trainer import carry_out
@@ -130,7 +130,7 @@ def train(
         seed=problem.seed,
         precision=problem.precision,
         images=len(dataset),
-        data_sha256=provenance.inputs_sha256(provenance.describe_inputs(dataset)),
+        data_sha256=provenance.data_sha256(dataset),
         examples_sha256=shown.sha256 if shown else None,
         **numbers,
     )

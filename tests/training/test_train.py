@@ -1,6 +1,7 @@
 """The trained file, resuming, devices, and the runs that come of it."""
 
 import csv
+import shutil
 
 import numpy as np
 import pytest
@@ -121,6 +122,16 @@ def test_a_trained_attack_makes_an_ordinary_run_and_marks_its_images(cli, nips, 
     assert "uap from resnet50" in " ".join(cli("report", out).split())
     cli(*train, "--steps", 21)
     assert "other settings" in cli(*attack, status=1)
+
+
+def test_a_shard_does_not_drop_the_rows_of_lost_records(nips, tmp_path):
+    trained = universal(nips, tmp_path / "uap", steps=2)
+    out = su_jax.run_trained(trained, nips, tmp_path / "run", []).path
+    shutil.rmtree(out / "records")
+    before = tiny.contents(out)
+    with pytest.raises(su_jax.InputError, match="without --shard"):
+        su_jax.run_trained(trained, nips, out, [], shard=(0, 2))
+    assert tiny.contents(out) == before
 
 
 def test_only_images_that_were_drawn_are_marked(nips, tmp_path):

@@ -28,6 +28,9 @@ def reproduce(
     surrogate: Annotated[
         str | None, Option(help="Attack from this network only or, in an ensemble, hold it out.")
     ] = None,
+    only: Annotated[
+        str, Option(help="Run these of the experiment's methods only, such as dtmi_ce,dtmi-su_ce.")
+    ] = "",
     seed: options.Seed = defaults.SEED,
     dry_run: Annotated[bool, Option("--dry-run", help="State the cost, and stop.")] = False,
     limit: options.Limit = None,
@@ -48,6 +51,7 @@ def reproduce(
         steps=steps,
         networks=options.names(networks),
         surrogate=surrogate,
+        only=options.names(only),
     )
     print(plan.cost(), flush=True)
     if dry_run:

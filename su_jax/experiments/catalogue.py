@@ -1,13 +1,14 @@
 """Each experiment of the paper: which methods it runs, from which networks, shown how."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from su_jax import defaults
 from su_jax.methods import make_method
 from su_jax.parts import Method
+from su_jax.validation import require_one_of
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,14 @@ class Experiment:
     @property
     def heading(self) -> str:
         return f"{self.title}, as in {self.matches} of Wei et al. 2023"
+
+    def narrowed(self, names: Collection[str]) -> Self:
+        """Keep these methods, and the comparisons between them."""
+        for name in names:
+            require_one_of("method of this experiment", name, self.methods)
+        methods = {name: method for name, method in self.methods.items() if name in names}
+        pairs = tuple(pair for pair in self.pairs if set(pair) <= methods.keys())
+        return replace(self, methods=methods, pairs=pairs)
 
 
 def _with_and_without_su(

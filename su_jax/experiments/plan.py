@@ -19,7 +19,7 @@ from su_jax.runs.job import Job
 from su_jax.runs.request import Request
 from su_jax.runs.results import Results
 from su_jax.runs.workload import Workload
-from su_jax.validation import require_count
+from su_jax.validation import require_count, require_one_of
 
 
 class Cell(NamedTuple):
@@ -36,6 +36,7 @@ class Plan:
         steps: How many steps each attack takes.
         networks: Models or their names. They take turns as surrogates and as victims.
         surrogate: The name of the only network to attack from or, in an ensemble, to hold out.
+        only: Keys of the experiment's `methods`, to run no others.
     """
 
     def __init__(
@@ -46,13 +47,13 @@ class Plan:
         steps: int = defaults.STEPS,
         networks: Sequence[Any] = STANDARD_NETWORKS,
         surrogate: str | None = None,
+        only: str | Sequence[str] = (),
     ) -> None:
-        if experiment not in EXPERIMENTS:
-            raise InputError(
-                f"Unknown experiment {experiment!r}. Choose from {', '.join(EXPERIMENTS)}."
-            )
+        require_one_of("experiment", experiment, EXPERIMENTS)
         require_count("The number of steps", steps, minimum=1)
         self.name, self.experiment = experiment, EXPERIMENTS[experiment]
+        if only:
+            self.experiment = self.experiment.narrowed([only] if isinstance(only, str) else only)
         self.dataset, self.steps = Dataset.of(data), steps
         self._networks = {getattr(network, "name", str(network)): network for network in networks}
         self.jobs = [

@@ -1,6 +1,7 @@
 """Training an attack into a file, or resuming there."""
 
 import math
+import warnings
 from dataclasses import replace
 from numbers import Real
 from pathlib import Path
@@ -17,10 +18,12 @@ from su_jax.driver.prepare import default_pool, prepare, resolve_precision
 from su_jax.driver.problem import Problem
 from su_jax.errors import InputError
 from su_jax.loading.resolve import Models
+from su_jax.measures.scoring import Scorer
 from su_jax.parts import Loss, Method, Pool
 from su_jax.parts.base import POOL_SIZE
 from su_jax.runs import provenance
 from su_jax.runs.descriptions import describe
+from su_jax.runs.preflight import spread
 from su_jax.runs.request import Request
 from su_jax.runs.workload import Workload
 from su_jax.training.feed import Feed, as_batch
@@ -29,7 +32,7 @@ from su_jax.training.trainer import carry_out
 from su_jax.training.universal import universal_method
 from su_jax.validation import require_count, require_one_of
 
-_MOST_EXAMPLES = 10_000
+_MOST_EXAMPLES, _EXAMPLES_TRIED = 10_000, 16
 
 
 def train(
@@ -110,6 +113,7 @@ def train(
             class_names=dataset.class_names,
         )
         workload.check_examples(shown, [dataset.target], guides[0])
+        _warn_of_poor_examples(shown.dataset, dataset.target, guides[0])
     if earlier and precision == "auto":
         precision = earlier.training.precision
     problem = replace(problem, precision=resolve_precision(precision, models))
@@ -159,6 +163,16 @@ def _aimed(dataset: Dataset, target: int | str) -> Dataset:
     if target is None or target in TARGET_RULES:
         raise InputError(f"A trained attack has one target. Give a class, not {target}.")
     return dataset.variant(target=target, drop_target_class=True)
+
+
+def _warn_of_poor_examples(examples: Dataset, target: int, guide: Scorer) -> None:
+    images = np.stack([examples.pixels(item) for item in spread(examples.items, _EXAMPLES_TRIED)])
+    if 2 * (known := np.sum(guide(images).argmax(axis=1) == target)) < len(images):
+        warnings.warn(
+            f"At this size, {guide.name} sees the target in {known} of {len(images)} examples. The "
+            "generator learns to imitate its outputs on them, so give better or larger ones.",
+            stacklevel=3,
+        )
 
 
 def _require_resumable(out: Path, earlier: Trained, training: Training) -> None:

@@ -1,6 +1,5 @@
 import csv
 import re
-from dataclasses import replace
 
 import jax
 import numpy as np
@@ -37,16 +36,18 @@ def counting(name, passes):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("experiment", ["ensembles", "combinations"])
-def test_the_stated_cost_is_the_number_of_passes_that_are_made(nips, tmp_path, experiment):
+@pytest.mark.parametrize(
+    ("experiment", "only"),
+    [("ensembles", "dtmi-su_logit"), ("combinations", "dtmi-admix-su_logit")],
+)
+def test_the_stated_cost_is_the_number_of_passes_that_are_made(nips, tmp_path, experiment, only):
     passes = []
     names = ("densenet121", "vgg16", "resnet50")
     data, networks = su_jax.Dataset(nips, limit=2, size=24), [counting(n, passes) for n in names]
 
     def made(steps):
-        plan = su_jax.Plan(experiment, data, steps=steps, networks=networks, surrogate=names[0])
-        plan.jobs = plan.jobs[3:4]  # SU on three surrogates, or SU with Admix
-        plan.experiment = replace(plan.experiment, pairs=())
+        options = {"networks": networks, "surrogate": names[0], "only": only}
+        plan = su_jax.Plan(experiment, data, steps=steps, **options)
         passes.clear()
         plan.run(tmp_path / str(steps))
         jax.effects_barrier()
@@ -85,15 +86,21 @@ def test_the_papers_grids_and_cost(cli, nips, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
+def test_a_part_of_an_experiment_keeps_its_own_comparisons(cli, nips, tmp_path):
+    part = su_jax.Plan("components", nips, only=["both", "local"]).experiment
+    assert (list(part.methods), part.pairs) == (["local", "both"], (("local", "both"),))
+    command = ("reproduce", "ensembles", nips, "--out", tmp_path, "--dry-run", "--only")
+    assert f"{4 * 3 * 3 * 300 * 7:,} passes" in cli(*command, "dtmi_ce,dtmi-su_ce")
+    assert "Choose from dtmi_ce, dtmi-su_ce, dtmi_logit" in cli(*command, "dtmi", status=1)
+
+
 @pytest.mark.slow
 def test_published_figures_stand_beside_ours_only_where_comparable(tiny_zoo, nips, tmp_path):
     def published(experiment):
         networks = [tiny.model("densenet121"), tiny.model("vgg16")]
         data = su_jax.Dataset(nips, limit=1, size=299)
-        plan = su_jax.Plan(experiment, data, steps=20, networks=networks, surrogate="densenet121")
-        plan.jobs = plan.jobs[:1]
-        plan.experiment = replace(plan.experiment, pairs=())
-        plan.run(tmp_path / "out")
+        options = {"networks": networks, "surrogate": "densenet121", "only": "dtmi_ce"}
+        su_jax.Plan(experiment, data, steps=20, **options).run(tmp_path / "out")
         with (tmp_path / "out" / f"{experiment}.csv").open() as file:
             return [row.get("Published") for row in csv.DictReader(file)]
 

@@ -74,6 +74,15 @@ def test_bad_input_and_other_settings_leave_the_file_alone(options, message, nip
     assert out.read_bytes() == before
 
 
+@pytest.mark.slow
+def test_examples_that_the_surrogate_takes_for_another_class_are_named(nips, tmp_path):
+    (folder := tmp_path / "examples" / str(TARGET)).mkdir(parents=True)
+    shutil.copy(nips / "images" / "0000e88.png", folder)
+    options = {"kind": "ttp", "examples": folder.parent, "width": 2, "trust_labels": True}
+    with pytest.warns(UserWarning, match="resnet50 sees the target in 0 of 1 examples"):
+        universal(nips, tmp_path / "ttp", steps=0, **options)
+
+
 def test_other_files_are_refused(nips, tmp_path):
     universal(nips, out := tmp_path / "uap", steps=2)
     content = out.read_bytes()

@@ -34,7 +34,7 @@ def test_a_dense_layer_sums_whole_numbers_with_a_scale_for_each_token_and_output
         Window((1, 7), (1, 1), ((0, 0), (3, 3))),
     ],
 )
-@pytest.mark.parametrize("channels", [5, 40, 730])  # XLA has other code for few, and we for many
+@pytest.mark.parametrize("channels", [5, 40, 1024])  # XLA has other code for few, and we for many
 def test_a_convolution_is_near_float32s_whatever_else_is_in_the_batch(window, channels):
     kernel = generator.standard_normal((*window.size, channels, channels + 1), np.float32)
     x = generator.standard_normal((3, 9, 12, channels), np.float32)

@@ -16,7 +16,7 @@ from su_jax.backends.xla import Pair, Window
 from su_jax.pytree import Pytree, Shape, static
 
 # From about this many weights on, which fill a core's cache, XLA's product beats its convolution.
-_LARGE_KERNEL = 2**19
+_LARGE_KERNEL = 2**20
 _LARGEST = 127
 _TINY = 1e-35  # stands in for the magnitude of a map of zeros
 

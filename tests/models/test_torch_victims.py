@@ -42,7 +42,6 @@ def test_a_timm_victim_sees_the_whole_image_normalised_once():
 
 @pytest.mark.torch
 @pytest.mark.reference
-@pytest.mark.slow
 def test_a_timm_victim_scores_real_photographs(tmp_path):
     data = su_jax.Dataset(NIPS, limit=6)
     su_jax.evaluate_folder(NIPS / "images", data, tmp_path, "timm:resnet18.a1_in1k")
@@ -84,7 +83,6 @@ def test_without_the_extra_the_error_says_how_to_get_it(monkeypatch):
 
 @pytest.mark.torch
 @pytest.mark.reference
-@pytest.mark.slow
 def test_a_ported_network_and_its_source_are_one_network():
     ported, source, other = (
         Scorer(load_victim(given), 2, (64, 64, 3)).identity
@@ -142,7 +140,6 @@ def test_a_transformers_model_gets_its_processors_normalisation(tmp_path):
 
 @pytest.mark.torch
 @pytest.mark.reference
-@pytest.mark.slow
 def test_an_unknown_module_that_does_better_on_normalised_pixels_must_say_so(tmp_path):
     import timm
     import torch

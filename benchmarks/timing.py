@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
 
 import jax
 import numpy as np
@@ -14,8 +13,6 @@ from rich.console import Console
 
 import su_jax
 from su_jax.reports.formats import Table
-
-K = TypeVar("K")
 
 _TRIAL_STEPS = 10  # a whole cycle of DI's coin
 
@@ -62,7 +59,7 @@ def fastest(candidates: Iterable[Candidate]) -> Candidate:
     return min(listed, key=lambda candidate: candidate.seconds_per_image(_TRIAL_STEPS))
 
 
-def take_turns(timers: Mapping[K, Callable[[], float]], rounds: int) -> dict[K, list[float]]:
+def take_turns[K](timers: Mapping[K, Callable[[], float]], rounds: int) -> dict[K, list[float]]:
     """Taking turns spreads a noisy machine's slow spells over all the programs."""
     by_round = [[timer() for timer in timers.values()] for _ in range(rounds)]
     return dict(zip(timers, np.transpose(by_round).tolist(), strict=True))

@@ -58,6 +58,12 @@ def _unpickled(path: Path) -> Any:
     except MemoryError:
         raise
     except Exception as error:  # a damaged pickle can raise nearly anything
+        if "not in the zipfile format" in str(error):
+            raise CheckpointError(
+                f"{path} is damaged, or has the format of PyTorch before 1.6, which cannot be read "
+                "safely. If you trust it, save it again with "
+                "torch.save(torch.load(FILE, map_location='cpu', weights_only=False), NEW_FILE)."
+            ) from error
         named = re.search(r"GLOBAL (\S+)", str(error))
         cause = f"holds {named[1]}" if named else "is damaged, or holds objects other than tensors"
         raise CheckpointError(

@@ -1,15 +1,13 @@
 """The named methods, each a short recipe over `su_jax.parts`."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from su_jax import defaults, parts
 from su_jax.errors import InputError
 from su_jax.parts import Method, Term
 from su_jax.parts.method import UNNAMED
 from su_jax.validation import require_one_of
-
-T = TypeVar("T")
 
 
 def with_su(method: Method) -> Method:
@@ -144,6 +142,6 @@ def _given(**settings: Any) -> dict[str, Any]:
     return {name: value for name, value in settings.items() if value is not None}
 
 
-def _look_up(kind: str, name: str, known: Mapping[str, T]) -> T:
+def _look_up[T](kind: str, name: str, known: Mapping[str, T]) -> T:
     require_one_of(kind, name, known)
     return known[name]

@@ -1,7 +1,6 @@
 """Between 8-bit pixels and floats in [0, 1]."""
 
 from collections.abc import Sequence
-from typing import TypeVar
 
 import numpy as np
 from jax import Array
@@ -9,10 +8,9 @@ from jaxtyping import ArrayLike, Int, Shaped
 
 Images = Shaped[ArrayLike, "N H W 3"]
 Integers = Int[ArrayLike, "N"] | Sequence[int]
-Pixels = TypeVar("Pixels", np.ndarray, Array)
 
 
-def to_floats(pixels: Pixels) -> Pixels:
+def to_floats[Pixels: (np.ndarray, Array)](pixels: Pixels) -> Pixels:
     return pixels / np.float32(255) if pixels.dtype == np.uint8 else pixels.astype(np.float32)
 
 

@@ -3,18 +3,13 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import islice
-from typing import TypeVar
 
 from su_jax.hardware import usable_cores
-
-T = TypeVar("T")
-U = TypeVar("U")
 
 THREADS = min(16, usable_cores())
 
 
-def map_ahead(function: Callable[[T], U], inputs: Iterable[T], ahead: int = 0) -> Iterator[U]:
+def map_ahead[T, U](function: Callable[[T], U], inputs: Iterable[T], ahead: int = 0) -> Iterator[U]:
     """Like `map`, on threads. `ahead` more results than there are threads may wait in memory."""
     with ThreadPoolExecutor(THREADS) as pool:
         pending: deque[Future[U]] = deque()
@@ -24,9 +19,3 @@ def map_ahead(function: Callable[[T], U], inputs: Iterable[T], ahead: int = 0) -
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
-
-
-def batched(values: Iterable[T], size: int) -> Iterator[list[T]]:
-    iterator = iter(values)
-    while batch := list(islice(iterator, size)):
-        yield batch

@@ -121,19 +121,12 @@ def torch_device() -> str:
 
 @contextmanager
 def _exact_float32(torch: Any) -> Iterator[None]:
-    """Turn TF32 off for a while. Since torch 2.9, reading the older switches may raise."""
-    backends = torch.backends
-    exact: str | bool
-    if hasattr(backends, "fp32_precision"):
-        switches = [backends.cuda.matmul, backends.cudnn.conv]
-        switches += [backends.mkldnn.matmul, backends.mkldnn.conv]
-        name, exact = "fp32_precision", "ieee"
-    else:
-        switches, name, exact = [backends.cuda.matmul, backends.cudnn], "allow_tf32", False
+    """Turn TF32 off for a while."""
+    cuda, cudnn, mkldnn = torch.backends.cuda, torch.backends.cudnn, torch.backends.mkldnn
     with ExitStack() as undo:
-        for switch in switches:
-            undo.callback(setattr, switch, name, getattr(switch, name))
-            setattr(switch, name, exact)
+        for switch in (cuda.matmul, cudnn.conv, mkldnn.matmul, mkldnn.conv):
+            undo.callback(setattr, switch, "fp32_precision", switch.fp32_precision)
+            switch.fp32_precision = "ieee"
         yield
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -11,8 +11,6 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from su_jax import hardware
 from su_jax.validation import require_count
-
-T = TypeVar("T")
 
 _PIXELS_AT_ONCE, _MOST_PASSES = 128 * 299**2, 512  # enough to fill an accelerator
 _MOST_LANES, _MOST_CPU_PASSES = 8, 16  # a pass holds hundreds of megabytes
@@ -61,13 +59,13 @@ class Layout:
                 return
             self._cut(max(1, self.per_device * room // needed))
 
-    def replicate(self, tree: T) -> T:
+    def replicate[T](self, tree: T) -> T:
         return self._put(tree, _SHARED)
 
-    def shard(self, tree: T) -> T:
+    def shard[T](self, tree: T) -> T:
         return self._put(tree, _BY_IMAGE)
 
-    def split(self, batch: T) -> list[T]:
+    def split[T](self, batch: T) -> list[T]:
         """Place each lane of a batch, repeating the last image where a lane is short."""
         count = len(jax.tree.leaves(batch)[0])
 
@@ -100,7 +98,7 @@ class Layout:
         self.size = self.per_device * len(self.devices)
         self.lane_size = 1 if _is_lone_cpu(self.devices) else self.size
 
-    def _put(self, tree: T, partition: PartitionSpec) -> T:
+    def _put[T](self, tree: T, partition: PartitionSpec) -> T:
         sharding = NamedSharding(self._mesh, partition)
 
         def put(leaf: Any) -> Any:

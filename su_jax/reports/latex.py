@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import batched, groupby
 from typing import NamedTuple
 
 from su_jax.reports.cells import Cell, Mean, cell_remark, cell_text
-from su_jax.streaming import batched
 from su_jax.text import latex_text
 
 _LINES_ON_A_PAGE, _NOTES_ON_A_PAGE = 42, 10

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 
@@ -12,8 +11,6 @@ from su_jax.reports.names import Victim, short_names, victim_columns
 from su_jax.runs.matching import differ_only_in
 from su_jax.runs.results import Results
 from su_jax.runs.settings import Settings, Step
-
-T = TypeVar("T")
 
 GROUP_HEADER = ("Surrogate", "Budget", "Setting")
 
@@ -121,7 +118,7 @@ class Lineup:
                 row.setting = ", ".join([*(own[i] for i in varying), *unclear])
 
 
-def gathered(values: Iterable[T], belongs: Callable[[T, T], bool]) -> list[list[T]]:
+def gathered[T](values: Iterable[T], belongs: Callable[[T, T], bool]) -> list[list[T]]:
     """Put each value in the first list with all of whose members it belongs."""
     lists: list[list[T]] = []
     for value in values:

@@ -5,6 +5,7 @@ import time
 import warnings
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import batched
 
 import numpy as np
 
@@ -25,7 +26,7 @@ from su_jax.runs.pipeline import Batch
 from su_jax.runs.roster import Roster
 from su_jax.runs.settings import CLEAN, Settings, Step
 from su_jax.runs.targets import choose_targets
-from su_jax.streaming import batched, map_ahead
+from su_jax.streaming import map_ahead
 
 _TIMED_PASSES = 10
 

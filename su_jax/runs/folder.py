@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
@@ -18,8 +18,6 @@ from su_jax.measures.quality import StoredQuality
 from su_jax.runs.migration import from_format_1
 from su_jax.runs.outcomes import Tidy
 from su_jax.runs.settings import CLEAN, FORMAT_VERSION, RunInfo, Settings, Step
-
-T = TypeVar("T")
 
 REMEDY = "Repeat the command that made the run, which makes such files again."
 
@@ -190,7 +188,7 @@ def _digest(pixels: np.ndarray) -> str:
     return hashlib.sha256(pixels.tobytes()).hexdigest()[:32]
 
 
-def _read(path: Path, kind: TypeAdapter[T]) -> T:
+def _read[T](path: Path, kind: TypeAdapter[T]) -> T:
     try:
         return kind.validate_python(json.loads(path.read_bytes()))
     except FileNotFoundError:

@@ -1,7 +1,6 @@
 """Checks of the victims that a run has not had yet, on a sample of its clean images."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import numpy as np
 import scipy  # its submodules load on first use
@@ -18,8 +17,6 @@ from su_jax.pixels import to_floats
 from su_jax.runs.folder import Record, Run
 from su_jax.runs.preflight import check_clean_accuracy, spread
 from su_jax.runs.settings import CLEAN
-
-Labelled = TypeVar("Labelled", Item, Record)
 
 _SAMPLE, _FEWEST_TO_JUDGE = 32, 3
 # Normalising cut two ResNets' losses to under 0.8. Doing it twice raised them to over 1.4.
@@ -47,7 +44,7 @@ def check_against_run(
         check_clean_accuracy(records, clean, scorers, labels_are_proven=True)
 
 
-def check_normalisation(
+def check_normalisation[Labelled: (Item, Record)](
     items: Sequence[Labelled],
     pixels: Callable[[Labelled], np.ndarray],
     scorers: Sequence[Scorer],

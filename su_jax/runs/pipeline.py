@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from typing import NamedTuple, TypeVar
+from itertools import batched
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,9 +14,8 @@ from su_jax.progress import progress_bar
 from su_jax.runs.folder import Record, Run
 from su_jax.runs.settings import CLEAN, Step
 from su_jax.runs.writer import RunWriter
-from su_jax.streaming import THREADS, batched, map_ahead
+from su_jax.streaming import THREADS, map_ahead
 
-T = TypeVar("T")
 Loaded = tuple[Record, Mapping[Step, np.ndarray]]
 
 
@@ -77,7 +77,7 @@ def unscored_batches(
         yield batch._replace(is_new=False)
 
 
-def loaded_batches(
+def loaded_batches[T](
     load: Callable[[T], Loaded], sources: Sequence[T], size: int, progress: bool
 ) -> Iterator[Batch]:
     with progress_bar("Scoring", len(sources), shown=progress) as tick:

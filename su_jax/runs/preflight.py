@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -26,11 +26,10 @@ _OWN_CLASSES = {
     False: "The run's other models agree with the labels, so check its preprocessing and classes.",
 }
 
-T = TypeVar("T")
-Model = TypeVar("Model", bound=Victim)
 
-
-def settle_size(dataset: Dataset, resolve: Callable[[tuple[int, ...]], list[Model]]) -> list[Model]:
+def settle_size[Model: Victim](
+    dataset: Dataset, resolve: Callable[[tuple[int, ...]], list[Model]]
+) -> list[Model]:
     """Return the models that `resolve` gives for a shape, and size the scanned images for them.
 
     Small images keep their size if the models take it. ImageNet's would, but see them poorly.
@@ -76,7 +75,7 @@ def _sample(items: Sequence[Any]) -> Sequence[Any]:
     return spread([item for item in items if item.label is not None], _SAMPLE)
 
 
-def spread(values: Sequence[T], count: int) -> Sequence[T]:
+def spread[T](values: Sequence[T], count: int) -> Sequence[T]:
     """At most `count` of the values, evenly spaced."""
     return values[:: max(1, len(values) // count)][:count]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from su_jax.adapters.pytorch.model import Converted
 from su_jax.adapters.victims import Victim
@@ -14,8 +14,6 @@ from su_jax.measures.scoring import Scorer
 from su_jax.models.base import Classifier
 from su_jax.pytree import Shape
 from su_jax.runs.settings import Surrogate
-
-T = TypeVar("T")
 
 
 class Roster:
@@ -88,7 +86,7 @@ class Roster:
             path = Path(given).expanduser()
             self._sources[id(model)] = str(path.resolve() if path.exists() else given)
 
-    def _once(self, purpose: Hashable, given: Any, make: Callable[[Any], T]) -> T:
+    def _once[T](self, purpose: Hashable, given: Any, make: Callable[[Any], T]) -> T:
         if (key := _key(purpose, given)) not in self._made:
             self._made[key] = given, make(given)  # `given` is held, so that its id stays its own
         made: T = self._made[key][1]

@@ -86,5 +86,6 @@ class Tracer:
 
 
 def _unrolled(model: Any, images: Any) -> Any:
-    with jax.disable_jit():  # which writes out each layer of a scan
+    # These write out each layer of a scan, and each softmax, which attention is found by.
+    with jax.disable_jit(), jax.softmax_custom_jvp(False):
         return model.logits_and_features(images)

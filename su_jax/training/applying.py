@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,7 @@ from su_jax.runs.roster import Roster
 from su_jax.runs.settings import CLEAN, FINAL, Settings, TrainedAttack
 from su_jax.runs.workload import Workload
 from su_jax.runs.writer import require_run_or_empty
-from su_jax.streaming import batched, map_ahead
+from su_jax.streaming import map_ahead
 from su_jax.training.file import KINDS, Trained, Training
 from su_jax.training.learner import Learner, within
 

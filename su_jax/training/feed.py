@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import chain
+from itertools import batched, chain
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from su_jax.data.listing import Item
 from su_jax.driver.prepare import as_examples
 from su_jax.parts import Example, Exemplars
 from su_jax.parts.base import NO_LABEL
-from su_jax.streaming import batched, map_ahead
+from su_jax.streaming import map_ahead
 
 
 class Feed:

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self
 
 import jax
 import numpy as np
@@ -20,8 +20,6 @@ from su_jax.runs.settings import Surrogate
 from su_jax.training.learner import Learner, Learnt
 from su_jax.training.ttp import Generative
 from su_jax.training.universal import Universal
-
-T = TypeVar("T")
 
 FORMAT_VERSION = "1"
 KINDS: dict[str, type[Learner]] = {"uap": Universal, "ttp": Generative}
@@ -105,7 +103,7 @@ class Trained:
         header = {"training": self.training.model_dump_json(), "step": str(self.step)}
         TensorFile({_VERSION_KEY: FORMAT_VERSION, **header}, self.tensors).write(path)
 
-    def restored(self, like: T) -> T:
+    def restored[T](self, like: T) -> T:
         """Fill a `Learnt` of arrays or shapes with the file's."""
 
         def stored(path: Any, leaf: Any) -> np.ndarray:

@@ -102,8 +102,7 @@ def test_a_background_class_is_dropped_where_asked(converted, background, output
 
 
 @pytest.mark.torch
-@pytest.mark.parametrize("is_zip", [True, False])
-def test_a_training_checkpoint_gives_its_ema_weights(tmp_path, is_zip):
+def test_a_training_checkpoint_gives_its_ema_weights(tmp_path):
     import torch
 
     def state(bias):
@@ -116,8 +115,20 @@ def test_a_training_checkpoint_gives_its_ema_weights(tmp_path, is_zip):
         "optimizer": {"state": {0: {"exp_avg": torch.ones(3)}}, "param_groups": [{"lr": 0.1}]},
         "best": [np.float64(76.1), np.int64(3), np.bool_(True), np.arange(3), torch.ones(())],
     }
-    torch.save(content, path := tmp_path / "last.pth.tar", _use_new_zipfile_serialization=is_zip)
+    torch.save(content, path := tmp_path / "last.pth.tar")
     with pytest.warns(UserWarning, match="Took the EMA weights.*--prefix 'state_dict/'"):
         checkpoint = convert("resnet50", path)
     assert (checkpoint.tensors["head.bias"][0], checkpoint.normaliser) == (2, (MEAN, STD))
     assert convert("resnet50", path, prefix="state_dict/").tensors["head.bias"][0] == 1
+
+
+@pytest.mark.torch
+def test_a_checkpoint_from_before_pytorch_1_6_opens_once_it_is_saved_as_advised(tmp_path):
+    import torch
+
+    state = {key: torch.tensor(x) for key, x in network("module.", 1).items()}
+    torch.save(state, old := tmp_path / "old.pth", _use_new_zipfile_serialization=False)
+    with pytest.raises(CheckpointError, match=r"before 1\.6.*weights_only=False"):
+        convert("resnet50", old)
+    torch.save(torch.load(old, map_location="cpu", weights_only=False), new := tmp_path / "new.pth")
+    assert convert("resnet50", new).tensors["head.bias"][0] == 1

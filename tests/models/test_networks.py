@@ -41,7 +41,7 @@ def test_network_matches_torchvisions_recorded_outputs(name):
     for seed in range(16):
         if gradient_error > 0.01:
             noise = np.random.default_rng(seed).standard_normal(image.shape, np.float32)
-            gradient = outputs(model, image * (1 + 1e-7 * noise))[2]
+            gradient = outputs(model, image * (1 + 1e-6 * noise))[2]
             gradient_error = relative_error(gradient[0], recorded["gradient_299"])
     print(f"{name}: logit error {worst:.1e}, gradient error {gradient_error:.1e}")
     assert worst < 1e-3

@@ -29,7 +29,7 @@ def test_margin_survives_a_tie():
 
 @pytest.mark.parametrize(("of_label", "gap"), [(1.0, None), (3.0, 1.0)])
 def test_po_trip_pushes_from_the_label_until_the_target_leads(of_label, gap):
-    z = np.append(LOGITS[:LABEL], of_label).astype(float)
+    z = np.array([*LOGITS[:LABEL], of_label], float)
     u, v = z / np.abs(z).sum(), (1 - 1e-5) * np.eye(5)[TARGET]
     distance = np.arccosh(1 + 2 * (u - v) @ (u - v) / ((1 - u @ u) * (1 - v @ v)))
     triplet = gap / np.linalg.norm(z) + 0.007 if gap else 0

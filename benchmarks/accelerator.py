@@ -9,27 +9,19 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
 import jax
 import numpy as np
 
 import su_jax
 from benchmarks import speed
-from benchmarks.timing import Candidate, model_named, on_cpu, publish, random_images
-from su_jax.backends.gpu import Gpu
-from su_jax.driver.loop import loop
+from benchmarks.timing import Candidate, model_named, publish, random_images
 from su_jax.driver.prepare import resolve_precision
-from su_jax.driver.trial import TOLERANCES
 from su_jax.reports.formats import Cell, Table
 
-# Each with its `platform`, and the compiler's options.
-_LAYERS = {
-    "Fusable layers": ("gpu", ()),
-    "Fusable layers, experimental": ("gpu", Gpu.experimental_options),
-    "XLA's own layers": ("tpu", ()),
-    "Matrix products": ("cpu", ()),
-}
+# Relative L2 errors. Rounding flips ReLUs, which moves a gradient far more than a logit.
+TOLERANCES = {"float32": 0.05, "bfloat16": 0.5}
+_PLATFORMS = {"Fusable layers": "gpu", "XLA's own layers": "tpu", "Matrix products": "cpu"}
 
 
 def correctness(options: argparse.Namespace) -> None:
@@ -76,23 +68,18 @@ def layers(options: argparse.Namespace) -> None:
     table = Table("Candidate layers", ("Layers", "Batch", "ms a pass"), [])
     passes = su_jax.METHODS["dtmi-su"].passes * options.steps
     for count in reversed(options.batch_sizes):
-        for name, form in _LAYERS.items():
-            if form[1] and on_cpu():
-                continue
-            candidate = _candidate(options, count, *form)
+        for name, platform in _PLATFORMS.items():
+            candidate = _candidate(options, count, platform)
             time_ = statistics.median(candidate.seconds_per_image(options.steps) for _ in range(3))
             table.rows.append((name, count, 1000 * time_ / passes))
             table.save(options.out, "layers")
     publish(table, options.out, "layers")
 
 
-def _candidate(
-    options: argparse.Namespace, count: int, platform: str | None, flags: Any = ()
-) -> Candidate:
+def _candidate(options: argparse.Namespace, count: int, platform: str | None) -> Candidate:
     inputs = random_images(count, options.size, options.size)
     state = su_jax.init(model_named(options.network), *inputs, platform=platform)
-    program = loop.lower(state, np.int32(0)).compile(dict(flags))
-    candidate = Candidate(count, lambda n: jax.block_until_ready(program(state, np.int32(n))))
+    candidate = Candidate(count, lambda n: jax.block_until_ready(su_jax.advance(state, n)))
     candidate.warm_up()
     return candidate
 

@@ -17,7 +17,6 @@ from jax.experimental import topologies
 import su_jax
 from benchmarks.hlo import Kernel, step_kernels, total_traffic
 from benchmarks.timing import publish
-from su_jax.backends.gpu import Gpu
 from su_jax.driver.batches import loop_arguments
 from su_jax.driver.layout import Layout
 from su_jax.driver.loop import loop
@@ -76,7 +75,6 @@ def compile_for_h100(
     images: int = 64,
     side: int = 299,
     devices: int = 1,
-    experimental: bool = False,
 ) -> Compiled:
     """Compile what `attack` would run, in bfloat16, with so many `images` on each device."""
     described = {"target_config": _TARGET, "topology": f"1x1x{devices}"}
@@ -88,7 +86,7 @@ def compile_for_h100(
     )
     layout = Layout(images * devices, images, pool.shape[1:], devices=absent)
     arguments = loop_arguments(setup, layout, pool.shape[1:])
-    program = layout.lower(loop, arguments).compile(dict(Gpu.experimental_options * experimental))
+    program = layout.lower(loop, arguments).compile()
     text, held = program.as_text(), program.memory_analysis()
     share = method.warp.share_of_steps if method.warp else None
     memory = held.temp_size_in_bytes + held.argument_size_in_bytes + held.output_size_in_bytes
@@ -104,7 +102,6 @@ def main(given: list[str] | None = None) -> None:
     add("--devices", nargs="+", type=int, default=[1, 8])
     add("--images", type=int, default=64, help="on each device")
     add("--size", type=int, default=299)
-    add("--experimental", action="store_true", help="with the options that a device must earn")
     add("--out", type=Path, help="a folder for the table, and for each program's text")
     options = parser.parse_args(given)
     rows: list[Sequence[Cell]] = []
@@ -119,7 +116,6 @@ def main(given: list[str] | None = None) -> None:
             images=options.images,
             side=options.size,
             devices=devices,
-            experimental=options.experimental,
         )
         kernels = round(sum(kernel.calls for kernel in found.kernels))
         collectives = sum(kernel.is_collective for kernel in found.kernels)

@@ -23,9 +23,7 @@ class Kernel(NamedTuple):
 
     @property
     def kind(self) -> str:
-        if target := re.search(r'custom_call_target="([^"]+)"', self.text):
-            return target[1] + " with ReLU" * ("kRelu" in self.text)
-        return re.sub(r"[._]?\d+", "", self.name)
+        return "convolution" if " convolution(" in self.text else re.sub(r"[._]?\d+", "", self.name)
 
     @property
     def is_collective(self) -> bool:

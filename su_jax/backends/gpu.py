@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from su_jax.backends.xla import Backend, Chain, Layer, Window
+from su_jax.backends.xla import Backend, Layer, Window
 from su_jax.pytree import Pytree, Shape, static
 
 _MOST_TAPS = 9  # each becomes code
@@ -16,12 +16,6 @@ _NO_WINNER = -1
 
 
 class Gpu(Backend):
-    # With this, cuDNN takes the backward pass's masks as well.
-    experimental_options = (("xla_gpu_experimental_enable_conv_fusion", True),)
-
-    def dense(self, kernel: Array, is_one_row: bool) -> Layer:
-        return Chain((super().dense(kernel, is_one_row), _WrittenGradient()))
-
     def pool(self, is_max: bool, window: Window) -> Layer:
         if math.prod(window.size) > _MOST_TAPS:
             return super().pool(is_max, window)
@@ -36,26 +30,6 @@ class Gpu(Backend):
 
     def join(self, earlier: Array, newest: Array, *pieces: Array) -> Array:
         return _join(earlier.shape[-1], earlier, newest, lax.stop_gradient((*pieces, newest)))
-
-
-class _WrittenGradient(Pytree):
-    """XLA would fuse Swin's transposed heads into a product, which jax 0.10 cannot tile."""
-
-    def __call__(self, x: Array) -> Array:
-        return _written_gradient(x)
-
-
-@jax.custom_vjp
-def _written_gradient(x: Array) -> Array:
-    return x
-
-
-def _write(_: None, gradient: Array) -> tuple[Array]:
-    rows = lax.optimization_barrier(gradient.reshape(-1, gradient.shape[-1]))
-    return (rows.reshape(gradient.shape),)
-
-
-_written_gradient.defvjp(lambda x: (x, None), _write)
 
 
 class _Relu(Pytree):

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -116,8 +116,6 @@ class Backend:
     """Makes layers that compute in `dtype`, and that need no gradient for their weights."""
 
     dtype: np.dtype
-    experimental_options: ClassVar[tuple[tuple[str, Any], ...]] = ()
-    """For the compiler. They are used only after a trial on the user's own device."""
 
     def convolution(self, kernel: Array, window: Window, shape: Shape) -> Layer:
         """Arrange a float32 HWIO kernel for inputs of about `shape`."""

@@ -1,25 +1,20 @@
 """Running the loop on batch after batch, over all local devices."""
 
-from collections.abc import Iterator, Sequence
-from functools import cache
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from checkpoints_tools.fetch import cache_dir
 from su_jax import hardware
-from su_jax.driver.draws import COIN_PERIOD
 from su_jax.driver.layout import Layout, joined
 from su_jax.driver.loop import loop
 from su_jax.driver.state import Setup, State, first_progress
-from su_jax.driver.trial import PLAIN, TOLERANCES, Trial
 from su_jax.errors import InputError
 from su_jax.parts import Example, Exemplars
 from su_jax.progress import Tick
 
 _PASSES_IN_A_CALL = 50  # the loop returns this often, so that progress shows and Ctrl-C acts
-_PASSES_WORTH_A_TRIAL = 100_000  # on each device, since a trial compiles the loop a second time
 
 
 class Outcome(NamedTuple):
@@ -43,43 +38,8 @@ class BatchAttacker:
         self.layout = Layout(count, batch_size, shape, together)
         self._setup, self._stops = self.layout.replicate(setup), stops
         self.layout.shrink_to_fit(loop, lambda: loop_arguments(self._setup, self.layout, shape))
-        self._backend, self._form = setup.surrogates[0].network.backend, PLAIN
-        if self._backend.experimental_options:
-            passes = count * stops[-1] * setup.method.passes * len(setup.surrogates)
-            is_long_job = passes >= _PASSES_WORTH_A_TRIAL * len(self.layout.devices)
-            chosen = self.trial(shape).choose(cache_dir() / "forms", is_long_job=is_long_job)
-            self._form, self.layout.compiled[loop] = chosen
+        self.backend = type(setup.surrogates[0].network.backend).__name__.lower()
         hardware.warn_of_unused_gpu()
-
-    @property
-    def backend(self) -> str:
-        """The layers and the form of the program, for a run to record."""
-        return f"{type(self._backend).__name__.lower()} {self._form}"
-
-    def trial(self, shape: tuple[int, ...]) -> Trial:
-        """Between the plain program and the backend's experimental one, on noise."""
-        layout, options = self.layout, dict(self._backend.experimental_options)
-        lowered = layout.lower(loop, loop_arguments(self._setup, layout, shape))
-
-        def gradients(program: Any) -> Iterator[jax.Array]:
-            for step in range(COIN_PERIOD):  # so that both of a warp's sizes are met
-                n, at = layout.replicate((np.int32(1), np.int32(step)))
-                yield program(on_noise().replace(step=at), n, self._blank())[0].gradient
-
-        @cache
-        def on_noise() -> State:
-            random = np.random.default_rng(0).random  # which as integers gives class 0 for all
-            shapes = _example_shapes(self._setup, layout.size, shape)
-            return self._start(jax.tree.map(lambda x: random(x.shape).astype(x.dtype), shapes))[0]
-
-        device = layout.devices[0]
-        versions = jax.__version__, device.client.platform_version, device.device_kind
-        return Trial(
-            f"{versions} {options} {lowered.as_text()}",
-            cache(lambda form: lowered.compile(None if form == PLAIN else options)),
-            gradients,
-            TOLERANCES[self._backend.dtype.name],
-        )
 
     def run(self, examples: Example, tick: Tick, stops: Sequence[int] = ()) -> Outcome:
         """Attack at most `layout.size` images, to other `stops` if they are given."""

@@ -10,7 +10,7 @@ from su_jax.driver.state import BySite, Setup, State
 from su_jax.parts import Example
 from su_jax.parts.base import Draw
 
-COIN_PERIOD = 10
+_COIN_PERIOD = 10
 
 
 class PartDraws(NamedTuple):
@@ -45,12 +45,12 @@ def coin(key: Array, step: Array, share: float) -> Array:
 
     The share is fixed because more images do not average out the luck of a coin that they share.
     """
-    block, position = jnp.divmod(step, COIN_PERIOD)
+    block, position = jnp.divmod(step, _COIN_PERIOD)
     order_key, rounding_key = jax.random.split(jax.random.fold_in(key, block))
-    rank = jax.random.permutation(order_key, COIN_PERIOD)[position]
+    rank = jax.random.permutation(order_key, _COIN_PERIOD)[position]
     # A share such as 0.75 rounds up in some blocks and down in others.
     rounding = jax.random.uniform(rounding_key, (), jnp.float32, 1e-3, 1 - 1e-3)
-    return rank + rounding < share * COIN_PERIOD
+    return rank + rounding < share * _COIN_PERIOD
 
 
 def _sample_parts(setup: Setup, key: Array, example: Example) -> PartDraws:

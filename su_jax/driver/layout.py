@@ -46,7 +46,7 @@ class Layout:
         require_count("The batch size", batch_size, minimum=1)
         self._cut(batch_size)
         self._mesh = Mesh(np.array(self.devices), ("images",))
-        self.compiled: dict[Any, Any] = {}
+        self._compiled: dict[Any, Any] = {}
 
     def shrink_to_fit(self, program: Any, arguments: Callable[[], tuple[Any, ...]]) -> None:
         """Lower a default batch size until `program` fits beside what is on the device.
@@ -84,9 +84,9 @@ class Layout:
 
     def run(self, program: Any, lanes: Sequence[tuple[Any, ...]]) -> list[Any]:
         """Call `program` with each lane's arguments. Each output has a row for each image."""
-        if program not in self.compiled:  # here, because threads do not inherit JAX's options
-            self.compiled[program] = self.lower(program, lanes[0]).compile()
-        compiled = self.compiled[program]
+        if program not in self._compiled:  # here, because threads do not inherit JAX's options
+            self._compiled[program] = self.lower(program, lanes[0]).compile()
+        compiled = self._compiled[program]
         if len(lanes) == 1:
             return [compiled(*lanes[0])]
         with ThreadPoolExecutor(hardware.usable_cores()) as pool:

@@ -60,7 +60,7 @@ def latex_table(
     header = " & ".join(map(_heading, names[groups:], columns))
     cells = [row[groups:] for row in rows]
     style = next((style for style in _STYLES if style.fits(names[groups:], cells)), _STYLES[-1])
-    pages = list(batched(rows, _LINES_ON_A_PAGE // (1 + style.is_stacked))) or [[]]
+    pages = list(batched(rows, _LINES_ON_A_PAGE // (1 + style.is_stacked))) or [()]
     lines: list[str] = []
     for number, page in enumerate(pages, start=1):
         lines += [

@@ -1,6 +1,6 @@
 """The batches of a training. Each follows from the seed and its step, so resuming changes none."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import batched, chain
 
@@ -46,13 +46,13 @@ class Feed:
 
         return (items[order(place // len(items))[place % len(items)]] for place in places)
 
-    def _loaded(self, number: int, places: range) -> Iterator[tuple[list[Item], np.ndarray]]:
+    def _loaded(self, number: int, places: range) -> Iterator[tuple[Sequence[Item], np.ndarray]]:
         pixels = map_ahead(self._sources[number].pixels, self._items(number, places), self._size)
         items = batched(self._items(number, places), self._size)
         return zip(items, map(np.stack, batched(pixels, self._size)), strict=True)
 
 
-def as_batch(items: list[Item], clean: np.ndarray) -> Example:
+def as_batch(items: Sequence[Item], clean: np.ndarray) -> Example:
     rows = [(i.target, NO_LABEL if i.label is None else i.label, i.number) for i in items]
     targets, labels, ids = np.array(rows).T
     return as_examples(clean, targets, labels, ids, targeted=True)

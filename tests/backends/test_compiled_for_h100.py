@@ -28,9 +28,11 @@ def compiled(method, **options):
     return compile_for_h100([Small()], method, images=4, side=64, **options)
 
 
-def test_relus_fuse_into_convolutions_and_no_pool_scatters():
+def test_relus_and_their_masks_fuse_into_convolutions_and_no_pool_scatters():
     kernels = compiled(su_jax.METHODS["dtmi-su"]).kernels
-    assert round(sum(k.calls for k in kernels if k.kind.endswith("with ReLU"))) == 6
+    convolutions = [kernel for kernel in kernels if kernel.kind == "convolution"]
+    for step in (" maximum(", " multiply("):
+        assert round(sum(kernel.calls for kernel in convolutions if step in kernel.text)) >= 5
     scatters = [kernel for kernel in kernels if "scatter" in kernel.operation + kernel.name]
     assert all(kernel.traffic < 10_000 for kernel in scatters)  # the loss has one, over the logits
 

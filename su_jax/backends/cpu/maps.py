@@ -3,21 +3,16 @@
 from collections.abc import Iterable, Sequence
 from functools import reduce
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.experimental.xla_metadata import set_xla_metadata
 
 from su_jax.backends import xla
-
-_barrier = jax.jit(lax.optimization_barrier)
 
 
 def stored(x: Array) -> Array:
     """Have `x` written once, where XLA would compute it afresh for each of its readers."""
-    # In jax 0.10 the CPU backend drops a bare barrier before it fuses, but not a call.
-    return set_xla_metadata(_barrier(x), inlineable="false")
+    return lax.optimization_barrier(x)
 
 
 def multiply(x: Array, matrix: Array, subscripts: str = "nhwc,ck->nhwk") -> Array:
@@ -43,7 +38,8 @@ def overlap_add(taps: Sequence[Array], axis: int, stride: int, padding: int, len
     """Add a window's taps where they came from, along an axis of `length` that had `padding`."""
 
     def pad_axis(x: Array, before: int, after: int) -> Array:
-        return pad(x, *(side * (np.arange(1, 3) == axis) for side in (before, after)))
+        along = np.arange(1, 3) == axis
+        return pad(x, before * along, after * along)
 
     reach = (len(taps) - 1) // stride
     shifted = [pad_axis(tap, i // stride, reach - i // stride) for i, tap in enumerate(taps)]

@@ -31,8 +31,8 @@ def compiled(method, **options):
 def test_relus_and_their_masks_fuse_into_convolutions_and_no_pool_scatters():
     kernels = compiled(su_jax.METHODS["dtmi-su"]).kernels
     convolutions = [kernel for kernel in kernels if kernel.kind == "convolution"]
-    for step in (" maximum(", " multiply("):
-        assert round(sum(kernel.calls for kernel in convolutions if step in kernel.text)) >= 5
+    assert round(sum(k.calls for k in convolutions if " maximum(" in k.text)) == 6
+    assert round(sum(k.calls for k in convolutions if " multiply(" in k.text)) == 5
     scatters = [kernel for kernel in kernels if "scatter" in kernel.operation + kernel.name]
     assert all(kernel.traffic < 10_000 for kernel in scatters)  # the loss has one, over the logits
 
